@@ -1,0 +1,82 @@
+"""Numbers and arrays out of NumPy, PyTorch and JAX, without importing any of them."""
+
+import math
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from steplog.records.problems import SteplogError, require
+
+
+def is_tensor(value: object) -> bool:
+    """Whether `value` is a PyTorch tensor."""
+    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+    return tensor is not None and isinstance(value, tensor)
+
+
+def is_array(value: object) -> bool:
+    """Whether `value` is an array, a tensor or a NumPy scalar."""
+    return hasattr(value, "shape") and hasattr(value, "item")
+
+
+def only_item(array: Any) -> Any:
+    """The element of a one-element array, as a Python object."""
+    _refuse_sharded(array)
+    if math.prod(array.shape) != 1:
+        raise SteplogError(
+            f"an array of shape {tuple(array.shape)} is not one number; "
+            "reduce it, or wrap it in steplog.Histogram or steplog.Image"
+        )
+    return array.item()
+
+
+def is_device_scalar(value: Any) -> bool:
+    """Whether `value` is an ordinary one-element tensor on an accelerator."""
+    return (
+        is_tensor(value)
+        and not (value.is_cpu or value.is_meta or _is_sharded(value))
+        and value.numel() == 1
+    )
+
+
+def fetch(tensors: Sequence[Any]) -> list[Any]:
+    """The values of one-element tensors, with one copy for each device and dtype."""
+    groups = defaultdict(list)
+    for index, tensor in enumerate(tensors):
+        groups[tensor.device, tensor.dtype].append(index)
+    values: list[Any] = [None] * len(tensors)
+    for indices in groups.values():
+        stacked = sys.modules["torch"].stack([tensors[i].detach().reshape(()) for i in indices])
+        for index, value in zip(indices, stacked.tolist(), strict=True):
+            values[index] = value
+    return values
+
+
+def as_numpy(data: Any) -> Any:
+    """A NumPy array of bools, integers or floats, from any array, tensor or nested list."""
+    numpy = require("numpy", "media")
+    if is_tensor(data):
+        _refuse_sharded(data)
+        data = data.detach().cpu()
+        if data.is_floating_point() and data.element_size() < 4:
+            data = data.float()  # NumPy has no bfloat16 or float8
+    elif isinstance(data, list | tuple) and data and is_tensor(data[0]):
+        data = [as_numpy(item) for item in data]
+    array = numpy.asarray(data)
+    if array.dtype.kind in "cmMSU":
+        raise SteplogError(f"values of dtype {array.dtype} are not real numbers")
+    return array if array.dtype.kind in "biuf" else array.astype(numpy.float64)
+
+
+def _is_sharded(tensor: Any) -> bool:
+    placements = getattr(tensor, "placements", ())
+    return not all(placement.is_replicate() for placement in placements)
+
+
+def _refuse_sharded(tensor: Any) -> None:
+    if _is_sharded(tensor):
+        raise SteplogError(
+            "it is sharded across ranks, and steplog never gathers; "
+            "call full_tensor() on every rank and log the result"
+        )

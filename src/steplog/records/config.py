@@ -1,0 +1,43 @@
+"""A user's config object as redacted JSON data, and how configs merge."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from steplog.records.plain import Plain, fields_of
+from steplog.records.problems import Problems
+from steplog.records.redact import Redactor
+
+
+def check_config(config: object) -> None:
+    """Raise TypeError unless `config` is of a type that has named fields."""
+    try:
+        usable = fields_of(config) is not None
+    except Exception:  # noqa: BLE001 - of a right type, but broken: `capture_config` warns
+        usable = True
+    if not usable:
+        raise TypeError(
+            "config must be a mapping, a dataclass, a Namespace, or an OmegaConf, pydantic or "
+            f"attrs object, not {type(config).__name__}"
+        )
+
+
+def capture_config(config: object, redactor: Redactor, problems: Problems) -> dict[str, Any]:
+    """A redacted copy of `config`, with a warning if a part of it had to be left out."""
+    complaints: list[str] = []
+    tree = Plain(complaints.append).convert(config)
+    clean: dict[str, Any] = redactor.tree(tree) if isinstance(tree, dict) else {}
+    if complaints:
+        others = f" (and {len(complaints) - 1} more)" if len(complaints) > 1 else ""
+        problems.warn(
+            ("config", complaints[0]), f"part of the config is left out: {complaints[0]}{others}"
+        )
+    return clean
+
+
+def merge(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    """`old` updated with `new`, level by level. Neither is changed."""
+    merged = dict(old)
+    for key, value in new.items():
+        both_trees = isinstance(value, dict) and isinstance(old.get(key), dict)
+        merged[key] = merge(old[key], value) if both_trees else value
+    return merged

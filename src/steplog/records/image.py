@@ -1,0 +1,110 @@
+"""The Image value."""
+
+import io
+import os
+import sys
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from steplog.records.arrays import as_numpy, is_tensor
+from steplog.records.problems import SteplogError, require
+
+_SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpg", b"GIF8": "gif"}
+_CHANNELS = (1, 3, 4)
+_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
+
+
+class Image:
+    """A picture to log.
+
+    `data` is a PIL image, a matplotlib figure, a path, a file's bytes, or an array or tensor in
+    HW, HWC or CHW order. Floats in 0..1 and integers in 0..255 are shown as they are; any other
+    range is stretched from its lowest to its highest value.
+
+    `data` is read when the image is first logged, so making one never raises.
+    """
+
+    def __init__(self, data: Any, caption: str | None = None) -> None:
+        self._data = data
+        self.caption = caption
+
+    @classmethod
+    def _stored(cls, file: Path | bytes, caption: str | None, size: tuple[int, int]) -> "Image":
+        image = cls(file, caption)
+        image.size = size
+        return image
+
+    @cached_property
+    def encoded(self) -> bytes:
+        """The bytes of a PNG file, or of the JPEG or GIF file that was given."""
+        data = self._data
+        if isinstance(data, str | os.PathLike):
+            data = Path(data).read_bytes()
+        if isinstance(data, bytes) and data.startswith(tuple(_SIGNATURES)):
+            return data
+        buffer = io.BytesIO()
+        if hasattr(data, "savefig"):
+            data.savefig(buffer, format="png")
+        else:
+            _as_pil(data).save(buffer, format="PNG", compress_level=3)
+        return buffer.getvalue()
+
+    @property
+    def format(self) -> str:
+        """The usual file extension of `encoded`: `png`, `jpg` or `gif`."""
+        return next(name for start, name in _SIGNATURES.items() if self.encoded.startswith(start))
+
+    @cached_property
+    def size(self) -> tuple[int, int]:
+        """Width and height in pixels."""
+        width, height = require("PIL.Image", "media").open(io.BytesIO(self.encoded)).size
+        return width, height
+
+    def __repr__(self) -> str:
+        source = str(self._data) if isinstance(self._data, str | Path) else type(self._data)
+        return f"Image({source!r})"
+
+
+def _as_pil(data: Any) -> Any:
+    pil = require("PIL.Image", "media")
+    if isinstance(data, bytes):
+        data = pil.open(io.BytesIO(data))
+    if isinstance(data, pil.Image):
+        if data.mode in _PNG_MODES:
+            return data
+        if not data.mode.startswith(("I", "F")):
+            return data.convert("RGB")
+    return pil.fromarray(_as_bytes(_channels_last(as_numpy(data), is_tensor(data))))
+
+
+def _channels_last(array: Any, prefer_first: bool) -> Any:
+    """HW or HWC. Where both ends could be channels, a tensor is CHW and an array HWC."""
+    shape = array.shape
+    if array.ndim == 4 and shape[0] == 1:
+        array = array[0]
+    if array.ndim == 3:
+        first, last = array.shape[0] in _CHANNELS, array.shape[2] in _CHANNELS
+        if first and (prefer_first or not last):
+            array = array.transpose(1, 2, 0)
+        if array.shape[2] == 1:
+            array = array[:, :, 0]
+    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in _CHANNELS)):
+        raise SteplogError(f"an image is HW, HWC or CHW with 1, 3 or 4 channels, not {shape}")
+    return array
+
+
+def _as_bytes(array: Any) -> Any:
+    numpy = sys.modules["numpy"]
+    if array.dtype == numpy.uint8:
+        return array
+    low, high = 0.0, 255.0 if array.dtype.kind in "iu" else 1.0
+    array = array.astype(numpy.float64)
+    finite = array[numpy.isfinite(array)]
+    if finite.size and (finite.min() < low or finite.max() > high):
+        low, high = finite.min(), finite.max()
+        if low == high:
+            low, high = min(low, 0.0), max(high, 255.0)
+    with numpy.errstate(all="ignore"):
+        scaled = numpy.nan_to_num((array - low) / (high - low), nan=0.0, posinf=1.0, neginf=0.0)
+    return numpy.rint(scaled * 255).astype(numpy.uint8)

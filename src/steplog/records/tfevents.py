@@ -1,0 +1,106 @@
+"""TensorBoard's event files: the few protobuf messages they hold, and their framing.
+
+The messages are declared here at run time, in a private descriptor pool. Generated code breaks
+when protobuf releases, and a private pool cannot clash with TensorBoard's own definitions.
+"""
+
+import struct
+from typing import Any
+
+import google_crc32c
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+# Field number: "type name". `*` repeats a field. Every field has explicit presence, so that
+# a scalar of 0.0 is written: both of TensorBoard's loaders hide a tag that starts without one.
+_SCHEMA = {
+    "Event": {
+        1: "double wall_time",
+        2: "int64 step",
+        3: "string file_version",
+        5: "Summary summary",
+        7: "SessionLog session_log",
+    },
+    "SessionLog": {1: "int32 status"},
+    "Summary": {1: "*Value value"},
+    "Value": {
+        1: "string tag",
+        2: "float simple_value",
+        4: "Image image",
+        5: "Histogram histo",
+        8: "Tensor tensor",
+        9: "Metadata metadata",
+    },
+    "Image": {1: "int32 height", 2: "int32 width", 3: "int32 colorspace", 4: "bytes encoded"},
+    "Histogram": {
+        1: "double min",
+        2: "double max",
+        3: "double num",
+        4: "double sum",
+        5: "double sum_squares",
+        6: "*double bucket_limit",
+        7: "*double bucket",
+    },
+    "Metadata": {1: "PluginData plugin_data"},
+    "PluginData": {1: "string plugin_name", 2: "bytes content"},
+    "Tensor": {1: "int32 dtype", 2: "Shape shape", 8: "*bytes string_val"},
+    "Shape": {2: "*Dim dim"},
+    "Dim": {1: "int64 size"},
+    "HParams": {1: "int32 version", 3: "SessionStart start"},
+    "SessionStart": {1: "*HParam hparams", 4: "string group_name", 5: "double start_time_secs"},
+    "HParam": {1: "string key", 2: "HParamValue value"},
+    "HParamValue": {2: "double number", 3: "string text", 4: "bool flag"},
+}
+
+
+def _declare() -> Any:
+    field = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="tfevents.proto", package="tb", syntax="proto2")
+    for message_name, fields in _SCHEMA.items():
+        message = file.message_type.add(name=message_name)
+        for number, declaration in fields.items():
+            kind, name = declaration.lstrip("*").split()
+            repeated = declaration.startswith("*")
+            label = field.LABEL_REPEATED if repeated else field.LABEL_OPTIONAL
+            entry = message.field.add(name=name, number=number, label=label)
+            if kind in _SCHEMA:
+                entry.type, entry.type_name = field.TYPE_MESSAGE, f".tb.{kind}"
+            else:
+                entry.type = field.Type.Value(f"TYPE_{kind.upper()}")
+            if repeated and kind == "double":
+                entry.options.packed = True
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return pool
+
+
+_POOL = _declare()
+Event: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("tb.Event"))
+HParams: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("tb.HParams"))
+
+_LENGTH = struct.Struct("<Q")
+_CRC = struct.Struct("<I")
+
+
+def masked_crc(data: bytes) -> int:
+    """The checksum that guards a record's length and its payload."""
+    crc: int = google_crc32c.value(data)
+    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def frame(event: Any) -> bytes:
+    """An event as one record of an event file."""
+    payload = event.SerializeToString()
+    length = _LENGTH.pack(len(payload))
+    return b"".join(
+        (length, _CRC.pack(masked_crc(length)), payload, _CRC.pack(masked_crc(payload)))
+    )
+
+
+def file_header(wall_time: float, *, purge: bool) -> bytes:
+    """The records that open a file.
+
+    With `purge`, a running TensorBoard forgets what it read from the files that this one replaces.
+    A first file needs that too, because the Python loader ignores a run's first START.
+    """
+    start = frame(Event(wall_time=wall_time, step=0, session_log={"status": 1})) if purge else b""
+    return frame(Event(wall_time=wall_time, file_version="brain.Event:2")) + start

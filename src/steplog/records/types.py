@@ -1,0 +1,63 @@
+"""The records that sinks and readers receive."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """One entry of a journal.
+
+    `seq` counts the journal's records from 0, `time` is Unix time, and `elapsed` is the run's
+    active seconds over all attempts. Ignore subclasses that you do not know: more may come.
+    """
+
+    seq: int
+    time: float
+    elapsed: float
+
+
+@dataclass(frozen=True, slots=True)
+class MetricRecord(Record):
+    """One `log` call. `values` maps series names to numbers, strings, None and media."""
+
+    kind: str
+    step: int
+    values: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ConfigRecord(Record):
+    """The whole merged config, after redaction."""
+
+    config: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ResumeRecord(Record):
+    """Another attempt begins. The first attempt is number 1, and has no such record."""
+
+    attempt: int
+
+
+@dataclass(frozen=True, slots=True)
+class RewindRecord(Record):
+    """The checkpoint at `step` was restored: earlier points above it no longer count."""
+
+    step: int
+
+
+@dataclass(frozen=True, slots=True)
+class AlertRecord(Record):
+    """A note from `Run.alert`. `step` is None if nothing had been logged."""
+
+    step: int | None
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class EndRecord(Record):
+    """An attempt was closed in this `state`. A killed attempt has no such record."""
+
+    state: str

@@ -1,0 +1,1 @@
+"""The run folder: appending to it, following it, and what a rewind hides."""

@@ -1,0 +1,90 @@
+"""A journal's attempts, and how each ended, from its events and its heartbeat."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from steplog.journal import files, owner
+from steplog.records.lines import unix_time
+from steplog.records.problems import SteplogError
+from steplog.records.version import FORMAT
+
+END_STATES = ("finished", "failed", "interrupted", "preempted")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One process's stretch of a run.
+
+    `start` and `end` are its lines in `events.jsonl`; `end` is None unless it was closed.
+    `last_seen` is the Unix time of its last sign of life.
+    """
+
+    number: int
+    state: str
+    last_seen: float
+    start: dict[str, Any]
+    end: dict[str, Any] | None
+
+    @property
+    def host(self) -> str:
+        """The machine it ran on."""
+        return str(self.start.get("host", ""))
+
+    @property
+    def traceback(self) -> str | None:
+        """The exception that ended it, if one did."""
+        return (self.end or {}).get("traceback")
+
+
+def read_attempts(folder: Path) -> list[Attempt]:
+    """Every attempt, oldest first. Raises SteplogError for a format newer than this version's."""
+    status = files.read_json(folder / files.STATUS) or {}
+    groups: list[list[dict[str, Any]]] = []
+    for event in files.read_objects(folder / files.EVENTS):
+        if event.get("type") == "start":
+            _check_format(event, folder)
+            groups.append([])
+        if groups:
+            groups[-1].append(event)
+    return [
+        _attempt(number, events, status, is_last=number == len(groups))
+        for number, events in enumerate(groups, 1)
+    ]
+
+
+def _check_format(start: dict[str, Any], folder: Path) -> None:
+    version = start.get("format")
+    if not isinstance(version, int) or version > FORMAT:
+        raise SteplogError(
+            f"{folder} is in format {version}, and this steplog knows formats up to {FORMAT}: "
+            "upgrade steplog"
+        )
+
+
+def _attempt(
+    position: int, events: list[dict[str, Any]], status: dict[str, Any], *, is_last: bool
+) -> Attempt:
+    start = events[0]
+    number = start.get("attempt", position)
+    end = next((event for event in events if event.get("type") == "end"), None)
+    signs = [*events, status] if status.get("attempt") == number and not end else events
+    last_seen = max(map(_time_of, signs))
+    if end:
+        state = end.get("state", "finished")
+    elif not is_last:
+        state = "killed"
+    else:
+        alive = owner.process_alive(start)
+        if alive is None:
+            alive = time.time() - last_seen < owner.STALE_AFTER
+        state = "running" if alive else "killed"
+    return Attempt(number, state, last_seen, start, end)
+
+
+def _time_of(fields: dict[str, Any]) -> float:
+    try:
+        return unix_time(fields["timestamp"])
+    except (KeyError, TypeError, ValueError):
+        return 0.0

@@ -1,0 +1,90 @@
+"""The files of a journal's folder, and the few ways in which they are read and replaced."""
+
+import os
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import orjson
+
+METRICS = "metrics.jsonl"
+EVENTS = "events.jsonl"
+SYSTEM = "system.jsonl"
+CONFIG = "config.json"
+STATUS = "status.json"
+SINKS = "sinks"
+RANKS = "ranks"
+WRITERS = "writers"
+
+_BLOCK = 2**16
+
+
+def replace(path: Path, content: bytes) -> None:
+    """Write a file so that a reader sees the old content or the new, never a part."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+
+
+def read_json(path: Path) -> dict[str, Any] | None:
+    """The object in a side file, or None if the file is missing or damaged."""
+    try:
+        return parse_object(path.read_bytes())
+    except OSError:
+        return None
+
+
+def parse_object(text: bytes) -> dict[str, Any] | None:
+    """A JSON object, or None if `text` is anything else."""
+    try:
+        value = orjson.loads(text)
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def read_objects(path: Path) -> list[dict[str, Any]]:
+    """The objects on the whole lines of a file that may be missing."""
+    try:
+        lines = path.read_bytes().split(b"\n")[:-1]
+    except FileNotFoundError:
+        return []
+    return [fields for line in lines if (fields := parse_object(line)) is not None]
+
+
+def read_lines(file: IO[bytes], offset: int, size: int) -> bytes:
+    """Whole lines from `offset`: about `size` bytes of them, or more if one line is longer."""
+    while True:
+        file.seek(offset)
+        chunk = file.read(size)
+        end = chunk.rfind(b"\n") + 1
+        if end or len(chunk) < size:
+            return chunk[:end]
+        size *= 4
+
+
+def lines_backward(file: IO[bytes]) -> Iterator[bytes]:
+    """A file's lines, last first. The first one yielded is the torn tail, empty if none."""
+    position = file.seek(0, os.SEEK_END)
+    rest = b""
+    while position:
+        size = min(position, max(_BLOCK, len(rest)))
+        position = file.seek(position - size)
+        rest, *lines = (file.read(size) + rest).split(b"\n")
+        yield from reversed(lines)
+    yield rest
+
+
+def torn_tail(path: Path) -> tuple[int, bytes]:
+    """Where a file's whole lines end, and the part of a line that follows them."""
+    try:
+        with path.open("rb") as file:
+            tail = next(lines_backward(file))
+            return file.seek(0, os.SEEK_END) - len(tail), tail
+    except FileNotFoundError:
+        return 0, b""

@@ -1,0 +1,125 @@
+"""Which points of a journal count, after its rewinds and resumes.
+
+- A rewind hides the earlier points above its step, in every series.
+- After a resume with no rewind, the first new point of a `train` series hides that series'
+  earlier points from its step on.
+- Of two values at one step, the later wins. Otherwise a lower step hides nothing.
+"""
+
+import math
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from types import MappingProxyType
+from typing import Any
+
+from steplog.records.types import MetricRecord, Record, ResumeRecord, RewindRecord
+
+Replay = Callable[[], Iterable[Record]]
+"""Gives the same records each time it is called."""
+
+
+class Cuts:
+    """The first two rules. Show it every record in order, then ask what it `hides`."""
+
+    def __init__(self) -> None:
+        self._since_resume: set[str] | None = None
+        # By series, None for all: (seq, first hidden step). Both rise along a list, because a
+        # cut replaces the earlier ones that hide no more than it does.
+        self._cuts: dict[str | None, list[tuple[int, int]]] = defaultdict(list)
+
+    def observe(self, record: Record) -> list[tuple[str | None, int]]:
+        """Note a record. Returns the cuts that it makes: (series or None, first hidden step)."""
+        made: list[tuple[str | None, int]] = []
+        if isinstance(record, ResumeRecord):
+            self._since_resume = set()
+        elif isinstance(record, RewindRecord):
+            self._since_resume = None
+            made.append((None, record.step + 1))
+        elif isinstance(record, MetricRecord) and record.kind == "train":
+            seen = self._since_resume
+            if seen is not None and not seen.issuperset(record.values):
+                new = [k for k, v in record.values.items() if v is not None and k not in seen]
+                seen.update(new)
+                made += [(series, record.step) for series in new]
+        for series, step in made:
+            cuts = self._cuts[series]
+            while cuts and cuts[-1][1] >= step:
+                cuts.pop()
+            cuts.append((record.seq, step))
+        return made
+
+    def hides(self, seq: int, series: str, step: int) -> bool:
+        """Whether a later record hid this point."""
+        for cuts in (self._cuts.get(None), self._cuts.get(series)):
+            if cuts and seq < cuts[-1][0] and step >= cuts[bisect_right(cuts, (seq, math.inf))][1]:
+                return True
+        return False
+
+
+def visible(replay: Replay) -> Replay:
+    """The records in file order, less the points that rewinds and resumes hide."""
+    cuts = Cuts()
+    last_cut = max((record.seq for record in replay() if cuts.observe(record)), default=0)
+
+    def again() -> Iterator[Record]:
+        for record in replay():
+            if not isinstance(record, MetricRecord) or record.seq >= last_cut:
+                yield record
+            else:
+                seq, step = record.seq, record.step
+                kept = {k: v for k, v in record.values.items() if not cuts.hides(seq, k, step)}
+                yield from _with_values(record, kept)
+
+    return again
+
+
+def settled(replay: Replay) -> Iterator[Record]:
+    """The records under all three rules, with each series' steps strictly rising.
+
+    Only points that arrived late are held in memory. Each is moved up to its place, as a record
+    of its own with the `seq` it had.
+    """
+    replay = visible(replay)
+    late: dict[str, dict[int, MetricRecord]] = defaultdict(dict)
+    for record, _, behind in _split(replay()):
+        for series in behind:
+            assert isinstance(record, MetricRecord)
+            point = MappingProxyType({series: record.values[series]})
+            late[series][record.step] = replace(record, values=point)
+    queues = {series: sorted(points, reverse=True) for series, points in late.items()}
+    for record, in_order, _ in _split(replay()):
+        if not isinstance(record, MetricRecord):
+            yield record
+            continue
+        for series in [series for series in in_order if series in queues]:
+            queue = queues[series]
+            if record.step in late[series]:
+                del in_order[series]
+            while queue and queue[-1] <= record.step:
+                yield late[series].pop(queue.pop())
+        yield from _with_values(record, in_order)
+
+
+def _split(records: Iterable[Record]) -> Iterator[tuple[Record, dict[str, Any], list[str]]]:
+    """Each record with its points that advance their series, and the series of the others."""
+    highest: dict[str, int] = {}
+    for record in records:
+        in_order, behind = {}, []
+        if isinstance(record, MetricRecord):
+            for series, value in record.values.items():
+                if value is None:
+                    continue
+                if record.step > highest.get(series, -math.inf):
+                    highest[series], in_order[series] = record.step, value
+                else:
+                    behind.append(series)
+        yield record, in_order, behind
+
+
+def _with_values(record: MetricRecord, values: dict[str, Any]) -> Iterator[MetricRecord]:
+    if len(values) == len(record.values):
+        yield record
+    elif values:
+        yield replace(record, values=MappingProxyType(values))

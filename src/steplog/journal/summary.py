@@ -1,0 +1,153 @@
+"""The last, lowest and highest value of each series, kept for `status.json`.
+
+It is folded from the journal in the background, so that `log` pays nothing for it.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from typing import Any
+
+from steplog.journal.feed import Cursor, Feed, Source
+from steplog.journal.hiding import Cuts, settled
+from steplog.records.types import MetricRecord, Record
+
+MAX_SERIES = 20_000
+
+_Point = tuple[int, float]
+
+
+class _Series:
+    """`low` and `high` leave out the last point, since that one is often logged again."""
+
+    __slots__ = ("high", "last", "low")
+
+    def __init__(self, last: _Point, low: _Point | None = None, high: _Point | None = None) -> None:
+        self.last, self.low, self.high = last, low, high
+
+    def add(self, step: int, value: float) -> bool:
+        """False if the point replaced an extreme, whose successor only the journal knows."""
+        point = (step, value)
+        if step >= self.last[0]:
+            point, self.last = self.last, point
+            if point[0] == step:
+                return True
+        elif any(extreme and extreme[0] == step for extreme in (self.low, self.high)):
+            return False
+        self.low, self.high = _widen(self.low, self.high, point)
+        return True
+
+
+def _widen(low: _Point | None, high: _Point | None, point: _Point) -> tuple[Any, Any]:
+    """The extremes with one more point. Of equal values the earliest step counts."""
+    step, value = point
+    if low is None or high is None:
+        return (point, point) if math.isfinite(value) else (None, None)
+    if -math.inf < value <= low[1] and (value < low[1] or step < low[0]):
+        low = point
+    if math.inf > value >= high[1] and (value > high[1] or step < high[0]):
+        high = point
+    return low, high
+
+
+class Summary:
+    """Follows a journal. `saved` is what `to_json` gave an earlier attempt."""
+
+    def __init__(self, source: Source, saved: dict[str, Any] | None = None) -> None:
+        self._source = source
+        self._cuts = Cuts()
+        self._series: dict[str, _Series] = {}
+        self._exact = True
+        self._feed = Feed(source, self._restore(saved))
+
+    def _restore(self, saved: Any) -> Cursor | None:
+        try:
+            cursor = Cursor(**saved["cursor"])
+            series = {
+                name: _Series(*(_load(entry[part]) for part in ("last", "min", "max")))
+                for name, entry in saved["series"].items()
+            }
+            metrics_end, events_end = self._source.inherited
+            if cursor.metrics > metrics_end or cursor.events > events_end:
+                return None
+        except (KeyError, TypeError, ValueError, AttributeError):
+            return None
+        self._series = series
+        return cursor
+
+    def catch_up(self, may_go_on: Callable[[], bool]) -> bool:
+        """Fold in new records for as long as `may_go_on`. True once there are no more."""
+        try:
+            while len(self._series) <= MAX_SERIES and (records := self._feed.read()):
+                self._exact = self._exact and all(map(self._add, records))
+                if not may_go_on():
+                    return False
+            if not self._exact:
+                self._rebuild(may_go_on)
+        except _OutOfTimeError:
+            return False
+        return True
+
+    def _add(self, record: Record) -> bool:
+        for name, step in self._cuts.observe(record):
+            names = self._series if name is None else self._series.keys() & {name}
+            if any(self._series[name].last[0] >= step for name in names):
+                return False
+        return self._fold(record)
+
+    def _fold(self, record: Record) -> bool:
+        if isinstance(record, MetricRecord):
+            for name, value in record.values.items():
+                series = self._series.get(name)
+                if isinstance(value, int | float):
+                    if series is None:
+                        self._series[name] = _Series((record.step, value))
+                    elif not series.add(record.step, value):
+                        return False
+                elif series and value is not None and record.step <= series.last[0]:
+                    return False  # a string or an image may have replaced a number
+        return True
+
+    def _rebuild(self, may_go_on: Callable[[], bool]) -> None:
+        until = self._feed.cursor
+        self._series = {}
+
+        def replay() -> Iterator[Record]:
+            self._cuts = Cuts()
+            feed = Feed(self._source)
+            while records := feed.read(until):
+                for record in records:
+                    self._cuts.observe(record)
+                    yield record
+                if not may_go_on():
+                    raise _OutOfTimeError
+
+        self._exact = all(map(self._fold, settled(replay)))
+
+    def to_json(self) -> dict[str, Any] | None:
+        """None unless it is exact up to its cursor. Call it between rounds of `catch_up`."""
+        if not self._exact or len(self._series) > MAX_SERIES:
+            return None
+        entries = {}
+        for name, series in self._series.items():
+            points = (series.last, *_widen(series.low, series.high, series.last))
+            entries[name] = dict(zip(("last", "min", "max"), map(_dump, points), strict=True))
+        return {"cursor": asdict(self._feed.cursor), "series": entries}
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+def _dump(point: _Point | None) -> dict[str, Any] | None:
+    if point is None:
+        return None
+    step, value = point
+    return {"step": step, "value": value if math.isfinite(value) else str(value)}
+
+
+def _load(entry: Any) -> Any:
+    if entry is None:
+        return None
+    value = entry["value"]
+    return int(entry["step"]), value if isinstance(value, int) else float(value)

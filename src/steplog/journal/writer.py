@@ -1,0 +1,197 @@
+"""A journal that is open for writing."""
+
+import contextlib
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from steplog.journal import files, owner, recover
+from steplog.journal.appender import Appender
+from steplog.journal.attempts import read_attempts
+from steplog.records.lines import Envelope
+from steplog.records.problems import Problems, describe
+from steplog.records.version import FORMAT
+
+MAX_HELD_FILES = 64 * 2**20
+_MAX_LOST_KEPT = 4 * 2**20
+
+
+class Journal:
+    """Starts an attempt in `folder`, and appends to its files. Nothing raises after that.
+
+    `start` holds the start event's own fields; its `run_id` and `slug` give way to those of an
+    earlier attempt. Hold `lock` to append to `metrics` or `events`.
+    """
+
+    def __init__(self, folder: Path, start: Mapping[str, Any], problems: Problems) -> None:
+        self.folder = folder
+        self.lock = threading.RLock()
+        """Reentrant, because a signal handler may log in the middle of `log`."""
+        self.wake: Callable[[], None] = lambda: None
+        """Called when something waits for `drain`."""
+        self.lost: deque[tuple[int, int, bytes]] = deque()
+        """The newest lines that found no room, for the sinks: (number, offset, line)."""
+        self.lost_count = 0
+        self._lost_bytes = 0
+        self._gap: dict[str, Any] | None = None
+        self._held_files: dict[str, bytes] = {}
+        self._problems = problems
+        last = recover.wait_until_free(folder, problems)
+        with owner.claim(folder), contextlib.ExitStack() as undo:
+            now = read_attempts(folder)
+            if now and (last is None or now[-1].number != last.number):
+                raise recover.refusal(folder, now[-1])
+            self.past = recover.read_past(folder, last)
+            self.attempt = self.past.attempt + 1
+            self.envelope = Envelope(self.past.elapsed)
+            self._repair()
+            self.metrics, self.system = (self._open(n, undo) for n in (files.METRICS, files.SYSTEM))
+            self.start = {"type": "start", "format": FORMAT, "attempt": self.attempt, **start}
+            self.start |= {k: v for k, v in self.past.start.items() if k in ("run_id", "slug")}
+            self.start |= owner.this_process()
+            self.inherited = self.metrics.size, files.torn_tail(folder / files.EVENTS)[0]
+            self._append_now(self.start)
+            self.events = self._open(files.EVENTS, undo)
+            self.appenders = (self.metrics, self.events, self.system)
+            if self.past.attempt or self.metrics.size:
+                self.record({"type": "resume", "attempt": self.attempt})
+            undo.pop_all()
+
+    def _open(self, name: str, undo: contextlib.ExitStack) -> Appender:
+        return undo.enter_context(contextlib.closing(Appender(self.folder / name, self._trouble)))
+
+    def _repair(self) -> None:
+        """Save each torn last line as an event, and cut it off."""
+        for torn in recover.find_torn(self.folder):
+            in_events = torn["file"] == files.EVENTS
+            if in_events:
+                os.truncate(self.folder / torn["file"], torn["offset"])
+            self._append_now(torn)
+            if not in_events:
+                os.truncate(self.folder / torn["file"], torn["offset"])
+
+    def _append_now(self, event: Mapping[str, Any]) -> None:
+        """An event of the opening, when a failure must still raise."""
+        with (self.folder / files.EVENTS).open("ab") as file:
+            file.write(self.envelope.line(event))
+
+    def record(self, fields: Mapping[str, Any]) -> None:
+        """Append a config, resume or rewind line to `metrics.jsonl`."""
+        line = self.envelope.line(fields)
+        if not self.metrics.append(line):
+            self.lose(line, None)
+
+    def event(self, kind: str, **fields: Any) -> None:
+        """Append to `events.jsonl`. `offset` says where in `metrics.jsonl` it happened."""
+        place = {"type": kind, "attempt": self.attempt, "offset": self.metrics.size}
+        self.events.append(self.envelope.line({**place, **fields}))
+
+    def lose(self, line: bytes, step: int | None) -> None:
+        """Account for a line that the full backlog refused."""
+        if self._gap and self._gap["offset"] != self.metrics.size:
+            self.end_gap()
+        gap = self._gap = self._gap or {"offset": self.metrics.size, "records": 0}
+        gap["records"] += 1
+        if step is not None:
+            gap.setdefault("first_step", step)
+            gap["last_step"] = step
+        self.lost.append((self.lost_count, self.metrics.size, line))
+        self.lost_count += 1
+        self._lost_bytes += len(line)
+        while self._lost_bytes > _MAX_LOST_KEPT:
+            self._lost_bytes -= len(self.lost.popleft()[2])
+        self._problems.report(
+            "gap", f"no more records can wait for {self.folder}; new ones are lost to the journal"
+        )
+
+    @property
+    def gap_is_over(self) -> bool:
+        """Whether lines were lost, later ones were kept, and `end_gap` has yet to say so."""
+        gap = self._gap
+        return gap is not None and gap["offset"] != self.metrics.size
+
+    def end_gap(self) -> None:
+        """Record the lines that were lost since the last call, if any."""
+        gap, self._gap = self._gap, None
+        if gap:
+            self.event("gap", **gap)
+
+    def write_config(self, config: Mapping[str, Any]) -> None:
+        """Record the whole merged config."""
+        # The side file goes first: a resume trusts it, so it must never be the older of the two.
+        self.store(files.CONFIG, orjson.dumps(config, option=orjson.OPT_INDENT_2) + b"\n")
+        git = self.start.get("git", {})
+        origin = {"slug": self.start.get("slug"), "hostname": self.start["host"]}
+        origin |= {"git_hash": git.get("hash"), "git_tag": git.get("tag")}
+        self.record({"type": "config", "config": config, **origin})
+
+    def store(self, name: str, content: bytes) -> None:
+        """Write a whole file, or hold it for `drain`. Raises OSError if too much is held."""
+        if self.metrics.healthy and not self._held_files:
+            try:
+                return self._write_file(name, content)
+            except OSError as error:
+                self._trouble(error)
+        held = sum(map(len, self._held_files.copy().values()))
+        if name != files.CONFIG and held + len(content) > MAX_HELD_FILES:
+            raise OSError(f"{MAX_HELD_FILES // 2**20} MiB of files are waiting for the disk")
+        self._held_files[name] = content
+        return self.wake()
+
+    def locate(self, name: str) -> Path | bytes:
+        """A stored file: its bytes while it is held, else its path."""
+        return self._held_files.get(name) or self.folder / name
+
+    def _write_file(self, name: str, content: bytes) -> None:
+        path = self.folder / name
+        if path.parent != self.folder:
+            path.parent.mkdir(exist_ok=True)
+        files.replace(path, content)
+
+    @property
+    def healthy(self) -> bool:
+        """Whether everything goes straight to the operating system."""
+        return not self._held_files and all(appender.healthy for appender in self.appenders)
+
+    def drain(self) -> bool:
+        """Write all that waits for the disk. False if it still refuses some."""
+        jobs = [self._drain_files, *(appender.drain for appender in self.appenders)]
+        done = True
+        for job in jobs:
+            try:
+                job()
+            except OSError as error:
+                self.report(error)
+                done = False
+        return done
+
+    def _drain_files(self) -> None:
+        for name, content in self._held_files.copy().items():
+            self._write_file(name, content)
+            if self._held_files[name] is content:
+                del self._held_files[name]
+
+    def _trouble(self, error: OSError | None) -> None:
+        if error:
+            self.report(error)
+        else:
+            self._problems.inform(
+                "slow", f"the disk under {self.folder} is slow; writing in the background"
+            )
+        self.wake()
+
+    def report(self, error: OSError) -> None:
+        """Warn, once, that the disk refuses a write."""
+        self._problems.report(
+            "disk", f"cannot write to {self.folder} ({describe(error)}); will keep trying"
+        )
+
+    def close(self) -> None:
+        """Release the files. No background thread may be using them."""
+        for appender in self.appenders:
+            appender.close()

@@ -1,0 +1,28 @@
+"""One `log()` call writes a journal that survives any crash, and feeds every destination."""
+
+from steplog.read.runset import RunSet, load
+from steplog.read.view import RunView, load_run
+from steplog.records.histogram import Histogram
+from steplog.records.image import Image
+from steplog.records.problems import SteplogError
+from steplog.records.text import Table, Text
+from steplog.records.version import __version__
+from steplog.run.run import Run
+from steplog.run.start import init
+from steplog.sinks.base import Sink
+
+__all__ = [
+    "Histogram",
+    "Image",
+    "Run",
+    "RunSet",
+    "RunView",
+    "Sink",
+    "SteplogError",
+    "Table",
+    "Text",
+    "__version__",
+    "init",
+    "load",
+    "load_run",
+]

@@ -1,0 +1,1 @@
+"""Measurements of the process, the machine and its GPUs."""

@@ -1,0 +1,99 @@
+"""NVIDIA GPUs, seen through NVML and through PyTorch. Neither way initialises CUDA."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+GIB = 2**30
+
+
+def visible(uuids: Sequence[str], setting: str | None) -> list[int]:
+    """The positions in `uuids` that a value of CUDA_VISIBLE_DEVICES selects, in its order."""
+    if setting is None:
+        return list(range(len(uuids)))
+    chosen = []
+    for entry in map(str.strip, setting.split(",")):
+        matches = [
+            index
+            for index, uuid in enumerate(uuids)
+            if entry == str(index) or (entry.startswith("GPU-") and uuid.startswith(entry))
+        ]
+        if len(matches) != 1:  # CUDA, too, stops at the first entry that it cannot match
+            break
+        chosen += matches
+    return chosen
+
+
+@cache
+def _nvml() -> Any:
+    """The NVML module, or None without nvidia-ml-py or without a driver."""
+    try:
+        import pynvml
+    except ImportError:
+        return None
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:
+        return None
+    return pynvml
+
+
+def _handles(nvml: Any) -> list[Any]:
+    handles = []
+    with contextlib.suppress(nvml.NVMLError):
+        for index in range(nvml.nvmlDeviceGetCount()):
+            handles.append(nvml.nvmlDeviceGetHandleByIndex(index))
+    uuids = [_ask(nvml, nvml.nvmlDeviceGetUUID, handle) or "" for handle in handles]
+    return [handles[index] for index in visible(uuids, os.environ.get("CUDA_VISIBLE_DEVICES"))]
+
+
+def _ask(nvml: Any, query: Callable[..., Any], *arguments: Any) -> Any:
+    """None where a device does not support the query."""
+    try:
+        return query(*arguments)
+    except nvml.NVMLError:
+        return None
+
+
+def _started_cuda() -> Any:
+    """`torch.cuda`, if the program has initialised it."""
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    return cuda if cuda is not None and cuda.is_initialized() else None
+
+
+def device_names() -> list[str]:
+    """The models of the GPUs that this process may use."""
+    if cuda := _started_cuda():
+        return [cuda.get_device_name(index) for index in range(cuda.device_count())]
+    if nvml := _nvml():
+        return [_ask(nvml, nvml.nvmlDeviceGetName, handle) or "" for handle in _handles(nvml)]
+    return []
+
+
+def allocator_peaks() -> dict[int, float]:
+    """The most GiB that PyTorch has held on each device that it used. No counter is reset."""
+    cuda = _started_cuda()
+    count = cuda.device_count() if cuda else 0
+    peaks = {index: cuda.max_memory_allocated(index) / GIB for index in range(count)}
+    return {index: peak for index, peak in peaks.items() if peak}
+
+
+def sample() -> dict[str, float]:
+    """What can be had of each GPU's memory, utilisation, power and temperature."""
+    values = {f"gpu/{index}/peak_allocated_gb": gb for index, gb in allocator_peaks().items()}
+    nvml = _nvml()
+    for index, handle in enumerate(_handles(nvml) if nvml else ()):
+        if (memory := _ask(nvml, nvml.nvmlDeviceGetMemoryInfo, handle)) is not None:
+            values[f"gpu/{index}/memory_used_gb"] = memory.used / GIB
+            values[f"gpu/{index}/memory_total_gb"] = memory.total / GIB
+        if (rates := _ask(nvml, nvml.nvmlDeviceGetUtilizationRates, handle)) is not None:
+            values[f"gpu/{index}/utilization_percent"] = rates.gpu
+        if (milliwatts := _ask(nvml, nvml.nvmlDeviceGetPowerUsage, handle)) is not None:
+            values[f"gpu/{index}/power_watts"] = milliwatts / 1000
+        celsius = _ask(nvml, nvml.nvmlDeviceGetTemperature, handle, nvml.NVML_TEMPERATURE_GPU)
+        if celsius is not None:
+            values[f"gpu/{index}/temperature_celsius"] = celsius
+    return values

@@ -1,0 +1,1 @@
+"""Progress: one model of rate and time left, and the displays that show it."""

@@ -1,0 +1,56 @@
+"""What a display is, which one a `progress` argument means, and the words at the close."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Protocol
+
+from steplog.progress import console, text
+from steplog.progress.bar import NotebookBar, TerminalBar, in_notebook
+from steplog.progress.model import Snapshot
+from steplog.progress.printed import Printed, as_block, as_line
+from steplog.records.problems import printable
+
+STYLES = ("auto", "bar", "lines", "blocks")
+
+
+class Display(Protocol):
+    """Called on its own thread, every `interval` seconds and once at the end."""
+
+    interval: float
+
+    def show(self, snapshot: Snapshot) -> None: ...
+
+    def finish(self, snapshot: Snapshot, summary: str) -> None: ...
+
+
+def choose(style: str) -> Display:
+    """The display for one of `STYLES`. Where no bar can be drawn, a bar becomes lines."""
+    if style == "blocks":
+        return Printed(as_block)
+    if style != "lines" and in_notebook():
+        return NotebookBar()
+    if style != "lines" and console.is_terminal() and console.size()[1] > 1:
+        return TerminalBar()
+    return Printed(as_line)
+
+
+def closing_summary(
+    folder: Path, state: str, step: int | None, elapsed: float, tensorboard: Path | None
+) -> str:
+    """How a run ended, where it is, and how to look at it."""
+    place = "" if step is None else f" at step {step:,}"
+    lines = [
+        f"steplog: {folder.name} {state}{place} after {text.duration(elapsed)}",
+        f"  read  steplog.load_run({_short(folder)!r})",
+    ]
+    if tensorboard:
+        lines.append(f"  view  tensorboard --logdir {shlex.quote(_short(tensorboard))}")
+    return "".join(f"{printable(line, 4096)}\n" for line in lines)
+
+
+def _short(path: Path) -> str:
+    try:
+        return str(path.relative_to(os.getcwd()))
+    except (ValueError, OSError):
+        return str(path)

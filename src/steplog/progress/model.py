@@ -1,0 +1,89 @@
+"""Rates and time left. Pure arithmetic: every time is passed in."""
+
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+_SHORTEST_WINDOW = 30.0
+_WINDOW_SHARE = 0.1
+_FEWEST_SAMPLES = 6
+_SAMPLES_PER_WINDOW = 50
+_STALL = 10.0
+
+
+class Rate:
+    """Work per second, over the last 30 seconds or the last tenth of the time, if longer.
+
+    It starts at the first count it sees, so neither start-up nor an earlier attempt counts.
+    """
+
+    def __init__(self) -> None:
+        self._samples: deque[tuple[float, int]] = deque()
+        self._first = 0.0
+        self._latest: tuple[float, int] | None = None
+        self._longest_gap = 0.0
+
+    def observe(self, time: float, done: int) -> None:
+        """`done` units were complete at `time`. A lower count than before starts afresh."""
+        latest, samples = self._latest, self._samples
+        if latest and done == latest[1]:
+            return
+        if latest is None or done < latest[1]:
+            samples.clear()
+            self._first, self._longest_gap = time, 0.0
+        else:
+            self._longest_gap = max(self._longest_gap, time - latest[0])
+        self._latest = time, done
+        window = max(_SHORTEST_WINDOW, _WINDOW_SHARE * (time - self._first))
+        if not samples or time - samples[-1][0] >= window / _SAMPLES_PER_WINDOW:
+            samples.append(self._latest)
+        while len(samples) > _FEWEST_SAMPLES and time - samples[1][0] >= window:
+            samples.popleft()
+
+    def per_second(self, now: float) -> float | None:
+        """None until two counts differ. It sinks while the work is stalled."""
+        if self._latest is None:
+            return None
+        (start, before), (end, done) = self._samples[0], self._latest
+        end = max(end, now - max(_STALL, 2 * self._longest_gap))
+        return (done - before) / (end - start) if done > before and end > start else None
+
+
+@dataclass(frozen=True)
+class Count:
+    """How far one loop has come. `total` and `rate` are None where they are not known."""
+
+    label: str
+    done: int
+    total: int | None
+    elapsed: float
+    rate: float | None
+
+    @property
+    def percent(self) -> int | None:
+        """Rounded down, so that 100 means done."""
+        if self.total is None:
+            return None
+        return 100 if self.done >= self.total else max(0, 100 * self.done // self.total)
+
+    @property
+    def remaining(self) -> float | None:
+        """Seconds left at the current rate."""
+        if self.total is None or not self.rate:
+            return None
+        return max(0, self.total - self.done) / self.rate
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All that a display shows. The first count is the run's; the others are loops inside it."""
+
+    counts: tuple[Count, ...]
+    metrics: Mapping[str, float]
+    gpu_peak_gb: float | None = None
+
+
+def steps_done(step: int, *, counts_from_zero: bool, total: int | None) -> int:
+    """How many steps are complete once `step` has been logged."""
+    done = step + counts_from_zero
+    return total if total is not None and step == total else done

@@ -1,0 +1,1 @@
+"""Reading runs back. Nothing here writes into a run."""

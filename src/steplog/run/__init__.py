@@ -1,0 +1,1 @@
+"""The Run: its lifecycle, its ranks, and delivery to its sinks."""

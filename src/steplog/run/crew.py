@@ -1,0 +1,119 @@
+"""The threads that serve an open journal, and the order in which they end."""
+
+import copy
+import math
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from steplog.journal.writer import Journal
+from steplog.monitors.system import SystemMonitor
+from steplog.progress.board import Board
+from steplog.records.problems import Problems, SteplogError, describe
+from steplog.run.delivery import Delivery
+from steplog.run.keeper import Keeper
+from steplog.run.link import sink_names
+from steplog.run.recorder import Recorder
+from steplog.run.reporter import Reporter
+from steplog.run.worker import Worker
+from steplog.sinks.base import Sink
+from steplog.sinks.tensorboard import TensorBoardSink
+
+SAMPLE_EVERY = 10.0
+OPEN_TIMEOUT = 120.0
+_GRACE = 0.5
+
+
+class Crew:
+    """Keeps the disk in order from the start. The other threads are added one by one."""
+
+    def __init__(self, journal: Journal, recorder: Recorder, run_dir: Path, problems: Problems):
+        self._journal, self._recorder, self._problems = journal, recorder, problems
+        self._run_dir = run_dir
+        self._deliveries: list[Delivery] = []
+        self._sampler: Worker | None = None
+        self._reporter: Reporter | None = None
+        self._tensorboard: Path | None = None
+        self._keeper = Keeper(journal, self._status, problems)
+
+    def _status(self) -> dict[str, Any]:
+        return {"step": self._recorder.step, "total_steps": self._journal.start["total_steps"]}
+
+    def add_sinks(self, sinks: Sequence[Sink], writer: str | None) -> None:
+        """Start a delivery for each. Raises SteplogError if a required one does not open."""
+        journal = self._journal
+        facts = {"name": self._run_dir.name, "id": journal.start["run_id"], "dir": journal.folder}
+        facts |= {"writer": writer, "attempt": journal.attempt}
+        facts |= {"tags": tuple(journal.start["tags"])}
+        for name, sink in zip(sink_names(sinks), sinks, strict=True):
+            own = {**facts, "config": MappingProxyType(copy.deepcopy(self._recorder.config))}
+            self._deliveries.append(Delivery(name, sink, journal, own, self._problems))
+            if isinstance(sink, TensorBoardSink):
+                self._tensorboard = sink.log_dir or self._run_dir.parent
+        deadline = time.monotonic() + OPEN_TIMEOUT
+        for delivery in self._deliveries:
+            if delivery.required and not delivery.opened.wait(deadline):
+                error = delivery.error
+                reason = describe(error) if error else f"no answer in {OPEN_TIMEOUT:.0f} s"
+                raise SteplogError(
+                    f"{delivery.name} is required and did not open: {reason}"
+                ) from error
+
+    def add_sampler(self) -> None:
+        """Sample the system now, and then on a timer."""
+        monitor, journal = SystemMonitor(), self._journal
+        began = time.monotonic()
+
+        def tick() -> float:
+            sample = {"step": self._recorder.step, **monitor.sample()}
+            journal.system.append(journal.envelope.line(sample))
+            # Sooner at first, so that a short run has more than its first sample.
+            return min(SAMPLE_EVERY, max(1.0, time.monotonic() - began))
+
+        self._sampler = Worker("sampling the system", tick, self._problems)
+        self._sampler.start()
+
+    def add_display(self, style: str, board: Board) -> None:
+        """Show progress on a timer."""
+        self._reporter = Reporter(style, board, self._journal, self._recorder, self._problems)
+
+    def flush(self, timeout: float) -> bool:
+        """Whether all that was logged reached the disk and every sink in time."""
+        deadline = time.monotonic() + timeout
+        promises = [self._keeper.flush(), *(each.flush(deadline) for each in self._deliveries)]
+        return all([promise.wait(deadline) for promise in promises])  # noqa: C419 - wait for each
+
+    def close(self, state: str, traceback: str | None, timeout: float) -> None:
+        """Record the end, wait up to `timeout` for the threads, and name what was not done."""
+        journal, problems = self._journal, self._problems
+        deadline = time.monotonic() + timeout
+        # Another thread can hold the lock for as long as its write is stuck in the kernel.
+        if journal.lock.acquire(timeout=max(_GRACE, timeout) if timeout < math.inf else -1):
+            try:
+                journal.end_gap()
+                journal.event("end", state=state, step=self._recorder.step, traceback=traceback)
+            finally:
+                journal.lock.release()
+        sampled = self._sampler.submit(lambda: True, last=True) if self._sampler else None
+        closing = [delivery.close(deadline) for delivery in self._deliveries]
+        kept = self._keeper.close(state)
+        # The journal gets a moment even with no timeout, because it is what matters most.
+        results = [kept.wait(max(deadline, time.monotonic() + _GRACE))]
+        if not results[0]:
+            waiting = journal.metrics.waiting
+            fate = f"{waiting:,} records were not written to" if waiting else "could not sync"
+            problems.report("unwritten", f"{fate} {journal.folder}")
+        for delivery, promise in zip(self._deliveries, closing, strict=True):
+            results.append(promise.wait(deadline))
+            if not results[-1] and (shortfall := delivery.shortfall):
+                cause = "it failed" if delivery.error else f"the close allows {timeout:g} s"
+                problems.report((delivery.name, "end"), f"{delivery.name} {shortfall}: {cause}")
+        grace = time.monotonic() + _GRACE
+        results.append(sampled.wait(grace) if sampled else True)
+        if self._reporter:
+            self._reporter.finish(self._run_dir, state, self._tensorboard, grace + _GRACE)
+        problems.release()
+        if None not in results:  # else a thread may yet use the files
+            journal.close()

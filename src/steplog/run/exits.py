@@ -1,0 +1,73 @@
+"""How a run ended, and what happens to open runs when the process exits or forks."""
+
+import atexit
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Protocol
+
+
+class Closable(Protocol):
+    def _close_at_exit(self, error: BaseException | None) -> None: ...
+
+    def _disown(self) -> None: ...
+
+
+_open: dict[Closable, BaseException | None] = {}
+"""Each open run, with the unhandled exception that the interpreter had shown before it began."""
+
+
+def state_after(error: BaseException | None) -> str:
+    """The state of a run that this exception, or none, ended."""
+    if isinstance(error, KeyboardInterrupt):
+        return "interrupted"
+    if isinstance(error, SystemExit):
+        by_signal = {128 + signal.SIGINT: "interrupted", 128 + signal.SIGTERM: "preempted"}
+        if isinstance(error.code, int) and error.code in by_signal:
+            return by_signal[error.code]
+        return "finished" if error.code in (None, 0) else "failed"
+    return "finished" if error is None or isinstance(error, GeneratorExit) else "failed"
+
+
+def watch(run: Closable) -> None:
+    """Close this run when the process ends, unless `forget` is called first."""
+    _open[run] = _unhandled()
+    register_last()
+    # A multiprocessing child leaves through os._exit, and runs only that package's finalizers.
+    if getattr(sys.modules.get("multiprocessing"), "parent_process", lambda: None)():
+        from multiprocessing.util import Finalize
+
+        Finalize(None, _close_all, args=(sys.exception,), exitpriority=100)
+
+
+def forget(run: Closable) -> None:
+    _open.pop(run, None)
+
+
+def register_last() -> None:
+    """Make the exit hook the newest, so that it runs before those of the sinks' libraries."""
+    atexit.unregister(_close_all)
+    atexit.register(_close_all)
+
+
+def _unhandled() -> BaseException | None:
+    """The exception that ended the script. Python keeps it, so no excepthook is needed."""
+    interactive = hasattr(sys, "ps1") or sys.flags.interactive
+    return None if interactive else getattr(sys, "last_value", None)
+
+
+def _close_all(find_error: Callable[[], BaseException | None] = _unhandled) -> None:
+    error = find_error()
+    for run, earlier in reversed(_open.copy().items()):
+        run._close_at_exit(None if error is earlier else error)
+
+
+def _disown_all() -> None:
+    for run in _open:
+        run._disown()
+    _open.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_all)

@@ -1,0 +1,78 @@
+"""Choosing and making a run's folder."""
+
+import itertools
+import os
+import random
+import time
+from pathlib import Path
+
+from steplog.journal import files
+from steplog.records.problems import SteplogError
+
+_ADJECTIVES = """
+    amber bold brave brisk calm clear crisp deft eager fair fleet fond gentle glad golden grand
+    hardy humble jolly keen kind lively loyal lucid mellow merry misty nimble noble patient
+    plucky proud quick quiet rapid rosy sage sharp silver sleek snowy solar spry steady stout
+    sunny swift tidy vivid warm wise witty
+"""
+_ANIMALS = """
+    badger beaver bison crane deer dingo dove eagle egret elk falcon ferret finch fox gecko gull
+    hare hawk heron ibex ibis koala lark lemur llama lynx marten mole moose newt okapi orca
+    osprey otter owl panda puffin quail raven robin seal shrew stoat stork swan tapir tern tiger
+    vole walrus wren yak
+"""
+_LONGEST_NAME = 200
+
+
+def random_slug() -> str:
+    """A lower-case `adjective-animal`. It neither reads nor moves any seeded generator."""
+    choose = random.SystemRandom().choice
+    return f"{choose(_ADJECTIVES.split())}-{choose(_ANIMALS.split())}"
+
+
+def check_name(argument: str, name: object) -> None:
+    """Raise unless `name` names one folder directly below another."""
+    if not isinstance(name, str):
+        raise TypeError(f"{argument} must be a string, not {type(name).__name__}")
+    separators = "/\\:" if os.name == "nt" else "/\\"
+    if not name.strip(". ") or any(c in separators for c in name) or not name.isprintable():
+        raise ValueError(
+            f"{argument} must be the name of one folder, without slashes or control characters, "
+            f"not {name!r:.100}; put parent folders in dir"
+        )
+    if len(name.encode()) > _LONGEST_NAME:
+        raise ValueError(f"{argument} is longer than {_LONGEST_NAME} bytes")
+
+
+def generated_name(slug: str) -> str:
+    """The name of a run that was given none."""
+    return f"run_{time.strftime('%Y%m%d_%H%M%S')}_{slug}"
+
+
+def make_new(parent: Path, name: str) -> Path:
+    """A folder that did not exist: `name`, else `name-2` and so on. Safe between processes."""
+    parent.mkdir(parents=True, exist_ok=True)
+    for number in itertools.count(1):
+        folder = parent / (name if number == 1 else f"{name}-{number}")
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            continue
+        break
+    return folder
+
+
+def make_or_reuse(parent: Path, *names: str) -> Path:
+    """The folder at `names` below `parent`, which no link may lead out of."""
+    folder = parent.joinpath(*names)
+    if not folder.resolve().is_relative_to(parent.resolve()):
+        raise SteplogError(f"{folder} is a link that leads outside {parent}; pass its real place")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def existing(parent: Path, name: str) -> Path:
+    """The folder of a run that must be there."""
+    if not (parent / name / files.EVENTS).is_file():
+        raise SteplogError(f"writer= joins an existing run, and there is none at {parent / name}")
+    return parent / name

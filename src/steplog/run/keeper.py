@@ -1,0 +1,108 @@
+"""The disk's background work: the backlog, fsync, the heartbeat and the summary."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from steplog.journal import files, owner
+from steplog.journal.summary import Summary
+from steplog.journal.writer import Journal
+from steplog.records.problems import Problems
+from steplog.run.worker import Promise, Worker
+
+_SUMMARY_SHARE = 0.02
+_SUMMARY_AT_CLOSE = (0.02, 2.0)
+
+
+class Keeper:
+    """`progress` gives the fields of `status.json` that only the run knows."""
+
+    def __init__(
+        self, journal: Journal, progress: Callable[[], dict[str, Any]], problems: Problems
+    ) -> None:
+        self._journal, self._progress, self._problems = journal, progress, problems
+        self._began = time.monotonic()
+        self._beat_at = self._began + owner.HEARTBEAT_EVERY
+        self._summary = Summary(journal, journal.past.summary)
+        self._summary_json = self._summary.to_json()
+        self._write_status("running")
+        self._disk = Worker(f"writing to {journal.folder}", self._tick, problems)
+        self._summariser = Worker("the summary", self._summarise, problems)
+        journal.wake = self._disk.wake
+        self._disk.start()
+        self._summariser.start()
+
+    def flush(self) -> Promise:
+        """Put all that has been logged so far on the disk."""
+        return self._disk.submit(self._sync)
+
+    def close(self, state: str) -> Promise:
+        """The same, then write the last status and end the threads."""
+        # A loop that does little but log can outrun the summary. It is then left out, rather
+        # than making the close cost a second pass over the journal.
+        least, most = _SUMMARY_AT_CLOSE
+        budget = min(least + _SUMMARY_SHARE * (time.monotonic() - self._began), most)
+
+        def last_summary() -> bool:
+            until = time.thread_time() + budget
+            return self._fold(lambda: time.thread_time() < until)
+
+        summarised = self._summariser.submit(last_summary, last=True)
+
+        def job() -> bool:
+            synced = self._sync()
+            if not summarised.wait(time.monotonic() + 2 * most):
+                self._summary_json = None
+            self._write_status(state)
+            return synced
+
+        return self._disk.submit(job, last=True)
+
+    def _tick(self) -> float:
+        journal = self._journal
+        self._problems.release()
+        drained = journal.drain()
+        if drained and journal.gap_is_over and journal.lock.acquire(blocking=False):
+            try:
+                journal.end_gap()
+            finally:
+                journal.lock.release()
+        if time.monotonic() >= self._beat_at:
+            self._beat_at = time.monotonic() + owner.HEARTBEAT_EVERY
+            self._write_status("running")
+            self._sync()
+        return 1.0 if journal.healthy else 0.02 if drained else 0.5
+
+    def _sync(self) -> bool:
+        drained = self._journal.drain()
+        for appender in self._journal.appenders:
+            appender.sync()
+        return drained
+
+    def _write_status(self, state: str) -> None:
+        journal = self._journal
+        status = {
+            name: journal.start[name] for name in ("format", "run_id", "attempt", "host", "pid")
+        }
+        status |= {"state": state, **self._progress(), "summary": self._summary_json}
+        try:
+            files.replace(journal.folder / files.STATUS, journal.envelope.line(status))
+        except FileNotFoundError:
+            self._problems.report("deleted", f"{journal.folder} was deleted; sinks are still fed")
+        except OSError as error:
+            journal.report(error)
+
+    def _summarise(self) -> float:
+        def may_go_on() -> bool:
+            self._summariser.breathe(_SUMMARY_SHARE)
+            return not self._summariser.wanted
+
+        self._fold(may_go_on)
+        may_go_on()  # pays for the JSON, which is costly with thousands of series
+        return 1.0
+
+    def _fold(self, may_go_on: Callable[[], bool]) -> bool:
+        caught_up = self._summary.catch_up(may_go_on)
+        if caught_up:
+            self._summary_json = self._summary.to_json()
+        return caught_up

@@ -1,0 +1,105 @@
+"""Where an attempt came from: its command, code, packages, devices and job."""
+
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from steplog.monitors import gpu
+from steplog.records.plain import clean_text
+from steplog.records.redact import Redactor
+from steplog.records.version import __version__
+
+_GIT_TIMEOUT = 3.0
+_PACKAGES = frozenset(
+    {"torch", "torchvision", "jax", "jaxlib", "flax", "optax", "tensorflow", "keras", "numpy"}
+    | {"lightning", "pytorch_lightning", "transformers", "accelerate", "datasets", "tokenizers"}
+    | {"deepspeed", "peft", "trl", "timm", "diffusers", "triton", "flash_attn", "xformers"}
+    | {"hydra_core", "scikit_learn"}
+)
+_JOB_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "AWS_BATCH_JOB_ID", "JOB_ID")
+
+
+def collect(redactor: Redactor) -> dict[str, Any]:
+    """The fields of a start event that describe the surroundings."""
+    job_id = next((os.environ[name] for name in _JOB_VARIABLES if os.environ.get(name)), None)
+    return {
+        "command": redactor.command([clean_text(word) for word in sys.orig_argv or sys.argv]),
+        "cwd": _working_folder(),
+        "git": git_info(),
+        "python": platform.python_version(),
+        "platform": f"{platform.system()} {platform.release()} {platform.machine()}",
+        "packages": {"steplog": __version__, **_packages()},
+        "devices": gpu.device_names(),
+        "cpus": len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count(),
+        "job_id": job_id and clean_text(job_id),
+    }
+
+
+def git_info(prefix: str = "STEPLOG") -> dict[str, Any]:
+    """The commit, tag and dirty flag of the checkout with the script, or else the working folder.
+
+    `<prefix>_GIT_HASH` and `<prefix>_GIT_TAG` override git, for containers without a checkout.
+    """
+    given_hash, given_tag = (
+        clean_text(os.environ.get(f"{prefix}_GIT_{name}", "")) or None for name in ("HASH", "TAG")
+    )
+    if not given_hash:
+        for folder in _code_folders():
+            if commit := _git(folder, "rev-parse", "HEAD"):
+                tags = _git(folder, "tag", "--points-at", "HEAD") or ""
+                changes = _git(folder, "status", "--porcelain", "--untracked-files=no")
+                tag = given_tag or tags.partition("\n")[0] or None
+                return {
+                    "hash": commit,
+                    "tag": tag,
+                    "dirty": None if changes is None else bool(changes),
+                }
+    return {"hash": given_hash, "tag": given_tag, "dirty": None}
+
+
+def _working_folder() -> str | None:
+    try:
+        return clean_text(os.getcwd())
+    except OSError:
+        return None
+
+
+def _code_folders() -> list[str]:
+    script = getattr(sys.modules.get("__main__"), "__file__", None)
+    # A launcher that is installed in the environment says nothing of the user's code.
+    if not isinstance(script, str) or script.startswith(sys.prefix + os.sep):
+        return [os.curdir]
+    return [str(Path(script).parent), os.curdir]
+
+
+def _git(folder: str, *arguments: str) -> str | None:
+    try:
+        result = subprocess.run(
+            ["git", "--no-optional-locks", "-C", folder, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_GIT_TIMEOUT,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return result.stdout.decode(errors="replace").strip()
+
+
+def _packages() -> dict[str, str]:
+    # The folders' names hold the versions. importlib.metadata would parse each package's whole
+    # description, which takes longer than the rest of `init`.
+    found: dict[str, str] = {}
+    for folder in sys.path:
+        try:
+            entries = os.listdir(folder)
+        except (OSError, TypeError, ValueError):
+            continue
+        for entry in entries:
+            name, _, version = entry.removesuffix(".dist-info").partition("-")
+            if entry.endswith(".dist-info") and name.lower() in _PACKAGES:
+                found.setdefault(name.lower(), clean_text(version))
+    return dict(sorted(found.items()))

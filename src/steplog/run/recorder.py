@@ -1,0 +1,151 @@
+"""From a run's calls to lines in its journal. `log` here is the hot path."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from steplog.journal.writer import Journal
+from steplog.progress.board import Board
+from steplog.records.config import capture_config, check_config, merge
+from steplog.records.lines import metric_head
+from steplog.records.names import stored_kind
+from steplog.records.plain import clean_text
+from steplog.records.problems import Problems, describe
+from steplog.records.redact import Redactor
+from steplog.records.values import Capture, as_step, plain_fields
+
+_LAST_STEP = 2**63 - 1
+_LONGEST_KIND = 100
+_MOST_KINDS = 1000
+_LONGEST_ALERT = 10_000
+
+
+class Recorder:
+    """Knows the last steps and the merged config. A wrong argument warns and never raises."""
+
+    def __init__(
+        self, journal: Journal, board: Board | None, redactor: Redactor, problems: Problems
+    ) -> None:
+        self._journal, self._board = journal, board
+        self._redactor, self._problems = redactor, problems
+        self._capture = Capture(journal.store, problems)
+        self._lock = journal.lock
+        self._metric_line = journal.envelope.metric_line
+        self._append = journal.metrics.append
+        # By kind: the start of its lines, whether it is "train", and its newest values.
+        self._kinds: dict[str, tuple[bytes, bool, dict[str, Any] | None]] = {}
+        self._last_step = journal.past.step
+        self.train_step = journal.past.train_step
+        self.config = journal.past.config
+
+    @property
+    def step(self) -> int | None:
+        """The last training step or, until there is one, the last step of any kind."""
+        return self._last_step if self.train_step is None else self.train_step
+
+    def log(self, metrics: Any, step: Any, kind: Any) -> None:
+        fields = plain_fields(metrics)
+        if fields is None or not (step is None or (type(step) is int and 0 <= step <= _LAST_STEP)):
+            if (converted := self._convert(metrics, step)) is None:
+                return
+            metrics, step, fields = converted
+        try:
+            head, is_train, latest = self._kinds[kind]
+        except (KeyError, TypeError):
+            head, is_train, latest = self._new_kind(kind, step)
+        with self._lock:
+            if step is None:
+                step = self._next_step() if is_train else self._last_step or 0
+            self._last_step = step
+            if is_train:
+                self.train_step = step
+            line = self._metric_line(head, step, fields)
+            if not self._append(line):
+                self._journal.lose(line, step)
+        if latest is not None:
+            latest.update(metrics)
+
+    def _next_step(self) -> int:
+        return 0 if self.train_step is None else min(self.train_step + 1, _LAST_STEP)
+
+    def _convert(self, metrics: Any, step: Any) -> tuple[dict[str, Any], int | None, bytes] | None:
+        """Everything that is not a flat dict of finite numbers with an ordinary step."""
+        if not isinstance(metrics, Mapping):
+            self._problems.warn(
+                "metrics",
+                f"log takes a mapping such as {{'loss': 0.5}}, not {type(metrics).__name__}; "
+                "nothing is stored",
+            )
+            return None
+        values = self._capture.values(metrics, own_step=step is None)
+        if step is not None:
+            step = self._step_or_none(step, "the next step is used")
+        elif (own := values.pop("step", None)) is not None:
+            step = self._step_or_none(own, "it is stored as user/step")
+            if step is None:
+                values["user/step"] = own
+        return values, step, self._capture.fields(values)
+
+    def _step_or_none(self, value: Any, consequence: str) -> int | None:
+        try:
+            return as_step(value)
+        except Exception as error:  # noqa: BLE001 - a value runs its own code
+            reason = describe(error)
+        self._problems.warn(("step", consequence), f"{reason}; {consequence}")
+        return None
+
+    def _new_kind(self, kind: Any, step: int | None) -> tuple[bytes, bool, dict[str, Any] | None]:
+        usable = isinstance(kind, str) and 0 < len(kind) <= _LONGEST_KIND
+        if not usable:
+            self._problems.warn(
+                "kind",
+                f"a kind is a string of 1 to {_LONGEST_KIND} characters; this "
+                f"{type(kind).__name__} is not, and its records are stored as the kind 'other'",
+            )
+        name = stored_kind(clean_text(kind)) if usable else "other"
+        remember = usable and len(self._kinds) < _MOST_KINDS
+        latest = self._board.latest(name) if self._board and remember else None
+        if self._board and name == "train" and self.train_step is None:
+            self._board.counts_from_zero = not step
+        entry = metric_head(name), name == "train", latest
+        if remember:
+            self._kinds[kind] = entry
+        return entry
+
+    def log_config(self, config: object) -> None:
+        try:
+            check_config(config)
+        except TypeError as error:
+            self._problems.warn("config", f"{error}; nothing is stored")
+            return
+        self.add_config(capture_config(config, self._redactor, self._problems))
+
+    def add_config(self, captured: dict[str, Any]) -> None:
+        """Merge and record a config that is already plain and redacted."""
+        with self._lock:
+            self.config = merge(self.config, captured)
+            self._journal.write_config(self.config)
+
+    def rewind(self, step: object) -> None:
+        if (target := self._step_or_none(step, "nothing is rewound")) is not None:
+            with self._lock:
+                self._last_step = self.train_step = target
+                self._journal.record({"type": "rewind", "step": target})
+
+    def define(self, key: object, goal: object) -> None:
+        if not (isinstance(key, str) and isinstance(goal, str) and goal in ("min", "max")):
+            self._problems.warn("define", "define takes a series' name, and goal='min' or 'max'")
+            return
+        with self._lock:
+            self._journal.event("goal", key=clean_text(key), goal=clean_text(goal))
+
+    def alert(self, message: object) -> None:
+        try:
+            text = clean_text(str(message))
+        except Exception as error:  # noqa: BLE001 - a value runs its own code
+            text = f"an unreadable {type(message).__name__} ({describe(error)})"
+        text = self._redactor.text(text)[:_LONGEST_ALERT]
+        step = self.step
+        with self._lock:
+            self._journal.event("alert", step=step, message=text)
+        place = "" if step is None else f" at step {step}"
+        self._problems.announce(f"alert{place}: {text}")

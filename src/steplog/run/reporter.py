@@ -1,0 +1,45 @@
+"""Joins a run to its progress display."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from steplog.journal.writer import Journal
+from steplog.monitors import gpu
+from steplog.progress import display
+from steplog.progress.board import Board
+from steplog.progress.model import Snapshot
+from steplog.records.problems import Problems
+from steplog.run.recorder import Recorder
+from steplog.run.worker import Worker
+
+
+class Reporter:
+    """Draws the board on its own thread."""
+
+    def __init__(
+        self, style: str, board: Board, journal: Journal, recorder: Recorder, problems: Problems
+    ) -> None:
+        self._display = display.choose(style)
+        self._board, self._envelope, self._recorder = board, journal.envelope, recorder
+        self._worker = Worker("the progress display", self._tick, problems)
+        self._worker.start()
+
+    def _snapshot(self, *, finished: bool = False) -> Snapshot:
+        step, logged_at = self._recorder.train_step, self._envelope.last_metric_us / 1e6
+        snapshot = self._board.snapshot(step, logged_at, finished=finished)
+        return replace(snapshot, gpu_peak_gb=max(gpu.allocator_peaks().values(), default=None))
+
+    def _tick(self) -> float:
+        self._display.show(self._snapshot())
+        return self._display.interval
+
+    def finish(self, run_dir: Path, state: str, tensorboard: Path | None, deadline: float) -> None:
+        """Draw the last state and the closing summary."""
+
+        def job() -> bool:
+            step, elapsed = self._recorder.step, self._envelope.elapsed()
+            summary = display.closing_summary(run_dir, state, step, elapsed, tensorboard)
+            self._display.finish(self._snapshot(finished=state == "finished"), summary)
+            return True
+
+        self._worker.submit(job, last=True).wait(deadline)

@@ -1,0 +1,164 @@
+"""`init`: from arguments to an open run."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+from steplog.journal import files
+from steplog.journal.writer import Journal
+from steplog.progress.board import Board
+from steplog.progress.display import STYLES
+from steplog.records.config import capture_config, check_config
+from steplog.records.problems import Problems, SteplogError
+from steplog.records.redact import Redactor
+from steplog.run import arguments, folder, provenance
+from steplog.run.crew import Crew
+from steplog.run.launch import Meeting
+from steplog.run.ranks import Rank, detect
+from steplog.run.recorder import Recorder
+from steplog.run.run import Run, Writing
+from steplog.sinks import registry
+from steplog.sinks.base import Sink
+
+
+def init(
+    dir: str | os.PathLike[str] = "runs",
+    *,
+    name: str | None = None,
+    config: object = None,
+    tags: Iterable[str] = (),
+    resume: bool = False,
+    resume_step: int | None = None,
+    sinks: Iterable[str | Sink] | None = None,
+    progress: Literal["auto", "bar", "lines", "blocks"] | None = "auto",
+    total_steps: int | None = None,
+    system: bool = True,
+    rank: int | None = None,
+    main_rank: int = 0,
+    ranks: Literal["main", "all"] = "main",
+    writer: str | None = None,
+    strict: bool = False,
+) -> Run:
+    """Open a run in a folder below `dir`.
+
+    A wrong argument raises TypeError or ValueError, and a folder that cannot be used raises
+    SteplogError. After that, nothing that steplog does raises into the training loop.
+
+    Args:
+        name: The run's folder. Generated if not given.
+        config: A mapping, dataclass, Namespace, or OmegaConf, pydantic or attrs object.
+        tags: Labels to filter by.
+        resume: False always makes a new folder. True creates or continues `dir/name`.
+        resume_step: With `resume`, the step of the restored checkpoint, as for `Run.rewind`.
+        sinks: Names or Sink objects. None reads STEPLOG_SINKS and TENSORBOARD_LOG_PATH.
+        progress: The display, on stderr. "auto" is a bar where one can be drawn, else lines.
+        total_steps: For the percentage and the time left.
+        system: Sample CPU, memory and GPUs on a timer.
+        rank: This process's rank. Detected if not given.
+        main_rank: The rank that writes the journal and feeds the sinks.
+        ranks: "all" gives every other rank a journal of its own in the same run.
+        writer: Join the existing run `dir/name` as a second writer of this name.
+        strict: Raise SteplogError where the default is to warn.
+    """
+    parent = arguments.as_folder(dir)
+    arguments.check_flags(resume=resume, system=system, strict=strict)
+    arguments.check_choice("progress", progress, (*STYLES, None))
+    arguments.check_choice("ranks", ranks, ("main", "all"))
+    _check_names(name, writer, resume, resume_step)
+    if resume_step is not None:
+        resume_step = arguments.as_whole("resume_step", resume_step, -1)
+    if total_steps is not None:
+        total_steps = arguments.as_whole("total_steps", total_steps, 1)
+    if config is not None:
+        check_config(config)
+    tags, sink_objects = arguments.as_tags(tags), registry.resolve(sinks)
+    redactor = Redactor()
+    problems = Problems(strict=strict, scrub=redactor.text)
+    me, is_main = _find_rank(rank, main_rank, problems)
+
+    fixed = parent / name if name and (resume or writer) else None
+    meeting = Meeting(parent, name)
+    if not is_main and (ranks == "main" or writer):
+        return Run(fixed or meeting, False, problems)
+
+    # The command line and the config come first: they teach the redactor their secrets.
+    start = provenance.collect(redactor)
+    captured = None if config is None else capture_config(config, redactor, problems)
+    start["command"] = redactor.command(start["command"])
+    start |= {"run_id": os.urandom(6).hex(), "slug": folder.random_slug()}
+    start |= {"tags": redactor.tree(tags), "total_steps": total_steps}
+    start |= {"rank": me.number, "world_size": me.size, "rank_source": me.source}
+    try:
+        if not is_main:
+            run_dir = meeting()
+            place = folder.make_or_reuse(run_dir, files.RANKS, str(me.number))
+        else:
+            run_dir, place = _make_folder(parent, name, start["slug"], resume, writer)
+        journal = Journal(place, start, problems)
+        if is_main and me.size != 1:
+            meeting.publish(run_dir)
+    except OSError as error:
+        reason = f"{error.strerror}: {error.filename}" if error.filename else str(error)
+        raise SteplogError(f"cannot write a run in {parent} ({reason})") from error
+
+    shown = progress if is_main else None
+    board = Board(run_dir.name, total_steps, journal.envelope.elapsed) if shown else None
+    recorder = Recorder(journal, board, redactor, problems)
+    if resume_step is not None:
+        recorder.rewind(resume_step)
+    if captured is not None:
+        recorder.add_config(captured)
+    crew = Crew(journal, recorder, run_dir, problems)
+    run = Run(run_dir, is_main, problems, Writing(recorder, crew, board, redactor))
+    try:
+        crew.add_sinks(sink_objects if is_main else [], writer)
+        if system:
+            crew.add_sampler()
+        if shown and board:
+            crew.add_display(shown, board)
+    except BaseException as error:
+        run._close(error, None, timeout=1.0)
+        raise
+    return run
+
+
+def _check_names(name: Any, writer: Any, resume: bool, resume_step: object) -> None:
+    for argument, value in (("name", name), ("writer", writer)):
+        if value is not None:
+            folder.check_name(argument, value)
+    if name is None and (resume or writer):
+        raise ValueError(f"{'writer' if writer else 'resume=True'} needs the name of the run")
+    if resume_step is not None and not resume:
+        raise ValueError("resume_step needs resume=True")
+
+
+def _find_rank(given: object, main: object, problems: Problems) -> tuple[Rank, bool]:
+    main = arguments.as_whole("main_rank", main, 0)
+    if given is not None:
+        number = arguments.as_whole("rank", given, 0)
+        return Rank(number, None, "argument"), number == main
+    me = detect(lambda message: problems.warn(message, message))
+    if me.size is not None and main >= max(me.size, me.number + 1):
+        raise ValueError(f"main_rank is {main}, but there are only {me.size} ranks")
+    if me.number != main and me.source == "SLURM_PROCID":
+        problems.inform(
+            "slurm",
+            f"SLURM_PROCID makes this rank {me.number}, which is not the main rank; "
+            "if the tasks are independent runs, pass rank=0 to init",
+        )
+    return me, me.number == main
+
+
+def _make_folder(
+    parent: Path, name: str | None, slug: str, resume: bool, writer: str | None
+) -> tuple[Path, Path]:
+    """The run's folder, and the journal's."""
+    if name and writer:
+        joined = folder.existing(parent, name)
+        return joined, folder.make_or_reuse(parent, name, files.WRITERS, writer)
+    if name and resume:
+        made = folder.make_or_reuse(parent, name)
+    else:
+        made = folder.make_new(parent, name or folder.generated_name(slug))
+    return made, made

@@ -1,0 +1,107 @@
+"""A background thread. This is the boundary at which failures become warnings."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable
+
+from steplog.records.problems import Problems, describe
+
+_AFTER_FAILURE = 5.0
+_MOST_JOBS = 64
+_NAP = 0.02
+
+
+class Promise:
+    """Whether a job succeeded. Safe to wait for in a signal handler, which an Event is not."""
+
+    def __init__(self) -> None:
+        self._answer: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self.resolve = self._answer.put
+
+    def wait(self, deadline: float) -> bool | None:
+        """The job's result, or None if `time.monotonic()` reaches `deadline` first."""
+        left = min(max(0.0, deadline - time.monotonic()), threading.TIMEOUT_MAX / 2)
+        try:
+            answer = self._answer.get(timeout=left)
+        except queue.Empty:
+            return None
+        self.resolve(answer)
+        return answer
+
+
+class Worker:
+    """Calls `tick` again after the seconds that it returns, and runs jobs in between."""
+
+    def __init__(self, name: str, tick: Callable[[], float], problems: Problems) -> None:
+        self._name = name
+        self._tick = tick
+        self._problems = problems
+        self._jobs: queue.SimpleQueue[tuple[Callable[[], bool], Promise, bool]] = (
+            queue.SimpleQueue()
+        )
+        self._in_job = False
+        self._cpu_at_breath = 0.0
+
+    def start(self) -> None:
+        threading.Thread(target=self._loop, name=f"steplog {self._name}", daemon=True).start()
+
+    def submit(self, job: Callable[[], bool], *, last: bool = False) -> Promise:
+        """Queue a job. The thread ends after the `last` one."""
+        promise = Promise()
+        if last or self._jobs.qsize() < _MOST_JOBS:
+            self._jobs.put((job, promise, last))
+        else:  # the thread is stuck, and jobs must not pile up behind it
+            promise.resolve(False)
+        return promise
+
+    def wake(self) -> None:
+        """Have `tick` called now."""
+        if self._jobs.empty():
+            self.submit(lambda: True)
+
+    @property
+    def wanted(self) -> bool:
+        """Whether a job is waiting, so that a long `tick` should return."""
+        return not self._jobs.empty()
+
+    def breathe(self, share: float) -> None:
+        """Sleep to keep this thread's CPU use to `share`, unless someone is waiting for it.
+
+        While a thread computes, the training thread waits for the GIL after every operation that
+        released it. A backlog is therefore worked off in short bursts.
+        """
+        used = time.thread_time() - self._cpu_at_breath
+        until = time.monotonic() + used * (1 / share - 1)
+        while not (self._in_job or self.wanted) and (left := until - time.monotonic()) > 0:
+            time.sleep(min(left, _NAP))
+        self._cpu_at_breath = time.thread_time()
+
+    def _loop(self) -> None:
+        while True:
+            self._cpu_at_breath = time.thread_time()
+            try:
+                wait = self._tick()
+            except BaseException as error:  # noqa: BLE001 - the thread must outlive any failure
+                wait = _AFTER_FAILURE
+                self._report(error)
+            try:
+                job, promise, last = self._jobs.get(timeout=max(wait, 0.0))
+            except queue.Empty:
+                continue
+            promise.resolve(self._run(job))
+            if last:
+                return
+
+    def _run(self, job: Callable[[], bool]) -> bool:
+        self._in_job = True
+        try:
+            return job()
+        except BaseException as error:  # noqa: BLE001 - as above
+            self._report(error)
+            return False
+        finally:
+            self._in_job = False
+
+    def _report(self, error: BaseException) -> None:
+        self._problems.report(self._name, f"{self._name} failed ({describe(error)})")

@@ -1,0 +1,44 @@
+"""From the `sinks` argument to sink objects."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from steplog.sinks.base import Sink
+from steplog.sinks.tensorboard import PLATFORM_VARIABLE, TensorBoardSink
+
+_BUILT_IN: dict[str, Callable[[], Sink]] = {"tensorboard": TensorBoardSink}
+
+
+def resolve(sinks: Any) -> list[Sink]:
+    """The sinks for names, objects or None. Raises ValueError or TypeError for anything else."""
+    origin = ""
+    if sinks is None:
+        origin = " in STEPLOG_SINKS"
+        sinks = _split(os.environ.get("STEPLOG_SINKS", ""))
+        sinks += ["tensorboard"] if os.environ.get(PLATFORM_VARIABLE) else []
+    elif isinstance(sinks, str):
+        sinks = _split(sinks)
+    elif hasattr(sinks, "write") or not isinstance(sinks, Iterable):
+        sinks = [sinks]
+    once = {sink.lower() if isinstance(sink, str) else id(sink): sink for sink in sinks}
+    return [_named(s, origin) if isinstance(s, str) else _checked(s) for s in once.values()]
+
+
+def _split(names: str) -> list[str]:
+    return [name.strip() for name in names.split(",") if name.strip()]
+
+
+def _named(name: str, origin: str) -> Sink:
+    if name.lower() in _BUILT_IN:
+        return _BUILT_IN[name.lower()]()
+    raise ValueError(f"unknown sink {name!r}{origin}; the known ones are {', '.join(_BUILT_IN)}")
+
+
+def _checked(sink: Any) -> Sink:
+    if isinstance(sink, type):
+        raise TypeError(f"sinks takes objects, not classes: pass {sink.__name__}()")
+    if not callable(getattr(sink, "write", None)):
+        raise TypeError(f"a sink is a name or an object with a write method, not {sink!r:.80}")
+    checked: Sink = sink
+    return checked

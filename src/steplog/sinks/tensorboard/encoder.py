@@ -1,0 +1,66 @@
+"""Records as events, such that every series only ever moves forward."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord, Record, RewindRecord
+from steplog.sinks.base import RunInfo
+from steplog.sinks.tensorboard import summaries
+
+
+class Encoder:
+    """Encodes what advances its series. `skipped` says that something else was met."""
+
+    def __init__(self, run: RunInfo) -> None:
+        self._run = run
+        self._last: dict[str, tuple[int, Any]] = {}
+        self._config: Mapping[str, Any] | None = None
+        self._alert_step = -(2**63)
+        self.skipped = False
+
+    def encode(self, records: Iterable[Record]) -> Iterator[bytes]:
+        for record in records:
+            if isinstance(record, MetricRecord):
+                yield self._values(record.time, record.step, self._advancing(record))
+            elif isinstance(record, AlertRecord):
+                # Two alerts at one step must both show, so the second moves up by one.
+                self._alert_step = max(record.step or 0, self._alert_step + 1)
+                yield self._values(record.time, self._alert_step, [("_alerts", record.message)])
+            elif isinstance(record, RewindRecord):
+                self.skipped |= any(step > record.step for step, _ in self._last.values())
+            elif isinstance(record, ConfigRecord) and self._config is None:
+                self._config = record.config
+                yield summaries.hparams_event(record.time, self._title, record.config)
+            elif isinstance(record, ConfigRecord):  # the HParams tab reads a run's first only
+                self.skipped |= record.config != self._config
+
+    def encode_history(self, records: Iterable[Record]) -> Iterator[bytes]:
+        """Records that are already in step order, with the last of their configs."""
+        config: list[Record] = []
+        for record in records:
+            if isinstance(record, ConfigRecord):
+                config = [record]
+            elif not isinstance(record, RewindRecord):
+                yield from self.encode([record])
+        yield from self.encode(config)
+
+    @property
+    def _title(self) -> str:
+        return "/".join(filter(None, (self._run.name, self._run.writer)))
+
+    def _values(self, time: float, step: int, values: list[tuple[str, Any]]) -> bytes:
+        return summaries.values_event(time, step, values, self._run.warn)
+
+    def _advancing(self, record: MetricRecord) -> list[tuple[str, Any]]:
+        step, last, kept = record.step, self._last, []
+        for item in record.values.items():
+            series, value = item
+            if value is None:
+                continue
+            before = last.get(series)
+            if before is None or step > before[0]:
+                last[series] = step, value if isinstance(value, int | float) else None
+                kept.append(item)
+            elif before != (step, value):
+                self.skipped = True
+        return kept

@@ -1,0 +1,71 @@
+"""One owner's event files in one folder."""
+
+import contextlib
+import os
+import re
+import socket
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO
+
+from steplog.records import tfevents
+
+_PREFIX = "events.out.tfevents."
+
+
+class EventFolder:
+    """Writes one event file at a time. `owner` ends its name, and tells it from others' files."""
+
+    def __init__(self, path: Path, owner: str) -> None:
+        self.path = path
+        self._owner = owner
+        self._file: IO[bytes] | None = None
+
+    @property
+    def is_open(self) -> bool:
+        """False before `start`, and after a failed write: nothing may follow a torn record."""
+        return self._file is not None
+
+    def start(self, records: Iterable[bytes] = (), *, replace: bool) -> None:
+        """Begin a new file with `records`. With `replace`, the owner's older files then go."""
+        self.close()
+        self.path.mkdir(parents=True, exist_ok=True)
+        older = sorted(self.path.glob(f"{_PREFIX}*.{self._owner}"))
+        # TensorBoard loads any name with "tfevents" in it, so the file gets its name when whole.
+        partial = self.path / f".partial.{self._owner}"
+        try:
+            with partial.open("wb") as file:
+                file.write(tfevents.file_header(time.time(), purge=replace))
+                file.writelines(records)
+            final = partial.replace(self.path / self._name_after(older))
+        except OSError:
+            partial.unlink(missing_ok=True)
+            raise
+        for path in older if replace else ():
+            path.unlink(missing_ok=True)
+        self._file = final.open("ab")
+
+    def _name_after(self, older: list[Path]) -> str:
+        """Files load in the order of their names, whatever the clock or the host was before."""
+        times = (re.match(r"\d+", path.name.removeprefix(_PREFIX)) for path in older)
+        seconds = max([int(time.time()), *(int(match[0]) + 1 for match in times if match)])
+        host = re.sub(r"[^\w.-]", "_", socket.gethostname())
+        return f"{_PREFIX}{seconds:010}.{host}.{os.getpid()}.{self._owner}"
+
+    def append(self, data: bytes) -> None:
+        """Hand whole records to the operating system."""
+        assert self._file is not None
+        try:
+            self._file.write(data)
+            self._file.flush()
+        except OSError:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        """Close the current file, if there is one."""
+        file, self._file = self._file, None
+        if file:
+            with contextlib.suppress(OSError):
+                file.close()

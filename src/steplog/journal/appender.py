@@ -56,14 +56,15 @@ class Appender:
         if not self._direct:
             return self._append_with_care(line)
         # Counted first, because a signal handler that closes the run can follow the write.
-        self.size += len(line)
+        length = len(line)
+        self.size += length
         start = monotonic()
         try:
             written = os.write(self._fd, line)
-            if written < len(line):
+            if written < length:
                 self._write(line[written:])
         except OSError as error:
-            self.size -= len(line)
+            self.size -= length
             return self._failed(line, error)
         if monotonic() - start > SLOW_WRITE:
             self._disk.suspect()

@@ -75,6 +75,11 @@ class Summary:
         self._series = series
         return cursor
 
+    @property
+    def bytes_behind(self) -> int:
+        """How much of the journal it has yet to read."""
+        return self._source.metrics.size - self._feed.cursor.metrics
+
     def catch_up(self, may_go_on: Callable[[], bool]) -> bool:
         """Fold in new records for as long as `may_go_on`. True once there are no more."""
         try:

@@ -1,13 +1,17 @@
 """What the training thread leaves for the display: the newest values, and tracked loops."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
+
+import orjson
 
 from steplog.progress.model import Count, Rate, Snapshot, steps_done
 from steplog.records.names import series_name
 
 _MOST_KEYS = 20_000
+_INBOX = 256
 
 T = TypeVar("T")
 
@@ -30,14 +34,15 @@ class Board:
         self._total = total_steps
         self._clock = clock
         self._rate = Rate()
-        self._latest: dict[str, dict[str, Any]] = {}
+        self._inboxes: dict[str, deque[bytes]] = {}
+        self._latest: dict[str, float] = {}
         self._loops: list[_Loop] = []
         self._last_loop: Count | None = None
         self.counts_from_zero = True
 
-    def latest(self, kind: str) -> dict[str, Any]:
-        """The dict to update with each record of this kind."""
-        return self._latest.setdefault(kind, {})
+    def inbox(self, kind: str) -> deque[bytes]:
+        """Where to put the JSON fields of each record of this kind."""
+        return self._inboxes.setdefault(kind, deque(maxlen=_INBOX))
 
     def track(self, items: Iterable[T], total: int | None, label: str | None) -> Iterator[T]:
         """Yield `items`, counting each one as done when the next is asked for."""
@@ -82,11 +87,15 @@ class Board:
 
     def _metrics(self) -> dict[str, float]:
         """The newest numbers by series, losses first."""
-        metrics = {}
-        for kind, latest in self._latest.copy().items():
-            for key, value in latest.copy().items():
+        if len(self._latest) > _MOST_KEYS:  # keys that never repeat must not pile up
+            self._latest.clear()
+        for kind, inbox in self._inboxes.copy().items():
+            values: dict[str, object] = {}
+            for _ in range(len(inbox)):
+                fields = orjson.loads(inbox.popleft())
+                nonfinite = fields.pop("_nonfinite", {})
+                values |= fields | {key: float(text) for key, text in nonfinite.items()}
+            for key, value in values.items():
                 if isinstance(value, int | float):
-                    metrics[series_name(kind, key)] = value
-            if len(latest) > _MOST_KEYS:  # keys that never repeat must not pile up
-                latest.clear()
-        return dict(sorted(metrics.items(), key=lambda item: "loss" not in item[0].lower()))
+                    self._latest[series_name(kind, key)] = value
+        return dict(sorted(self._latest.items(), key=lambda item: "loss" not in item[0].lower()))

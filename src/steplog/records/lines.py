@@ -50,7 +50,7 @@ class Envelope:
         self._wall_ns = wall_ns
         self._monotonic_ns = monotonic_ns
         self._origin_ns = monotonic_ns() - round(elapsed * 1e6) * 1000
-        self._second = (0, b"1970-01-01T00:00:00.")
+        self._second = (-(10**6), b"")  # the active time at which it began, and its text
         self.last_metric_us = 0
         """The active time of the newest metric line, in microseconds."""
 
@@ -70,21 +70,17 @@ class Envelope:
     def metric_line(self, head: bytes, step: int, fields: bytes) -> bytes:
         """A metric line around `fields`, which is a JSON object.
 
-        This runs for every record, so it splices bytes and formats the date once a second.
+        This runs for every record, so it splices bytes, and asks the time of day once a second.
         """
-        now = self._wall_ns() // 1000
-        start, second = self._second
-        if not 0 <= now - start < 1_000_000:
-            start = now - now % 1_000_000
-            second = timestamp(start // 1_000_000)[:20].encode()
-            self._second = start, second
         self.last_metric_us = us = (self._monotonic_ns() - self._origin_ns) // 1000
-        if fields == b"{}":
-            line = _METRIC_LINE % (head, step, b"", second, now - start, *divmod(us, 1_000_000))
-            return b",".join(line.rsplit(b",,", 1))
-        return _METRIC_LINE % (
-            head, step, fields[1:-1], second, now - start, us // 1_000_000, us % 1_000_000
+        began, second = self._second
+        if us - began > 999_999:
+            seconds, micro = divmod(self._wall_ns() // 1000, 1_000_000)
+            began, second = self._second = us - micro, timestamp(seconds)[:20].encode()
+        line = _METRIC_LINE % (
+            head, step, fields[1:-1], second, us - began, us // 1_000_000, us % 1_000_000
         )  # fmt: skip
+        return line if fields != b"{}" else b",".join(line.rsplit(b",,", 1))
 
 
 class Decoder:

@@ -11,7 +11,8 @@ from steplog.records.problems import Problems
 from steplog.run.worker import Promise, Worker
 
 _SUMMARY_SHARE = 0.02
-_SUMMARY_AT_CLOSE = (0.02, 2.0)
+_SUMMARY_AT_CLOSE = (0.015, 1.0)
+_SUMMARY_BYTES_A_SECOND = 25e6
 
 
 class Keeper:
@@ -44,14 +45,15 @@ class Keeper:
         budget = min(least + _SUMMARY_SHARE * (time.monotonic() - self._began), most)
 
         def last_summary() -> bool:
-            until = time.thread_time() + budget
-            return self._fold(lambda: time.thread_time() < until)
+            until = time.thread_time() + 2 * budget
+            feasible = self._summary.bytes_behind <= budget * _SUMMARY_BYTES_A_SECOND
+            return feasible and self._fold(lambda: time.thread_time() < until)
 
         summarised = self._summariser.submit(last_summary, last=True)
 
         def job() -> bool:
             synced = self._sync()
-            if not summarised.wait(time.monotonic() + 2 * most):
+            if not summarised.wait(time.monotonic() + 4 * most):
                 self._summary_json = None
             self._write_status(state)
             return synced

@@ -1,5 +1,6 @@
 """From a run's calls to lines in its journal. `log` here is the hot path."""
 
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +19,9 @@ _LONGEST_KIND = 100
 _MOST_KINDS = 1000
 _LONGEST_ALERT = 10_000
 
+_Kind = tuple[bytes, bool, deque[bytes]]
+"""The start of a kind's lines, whether it is "train", and its inbox on the progress board."""
+
 
 class Recorder:
     """Knows the last steps and the merged config. A wrong argument warns and never raises."""
@@ -31,8 +35,7 @@ class Recorder:
         self._lock = journal.lock
         self._metric_line = journal.envelope.metric_line
         self._append = journal.metrics.append
-        # By kind: the start of its lines, whether it is "train", and its newest values.
-        self._kinds: dict[str, tuple[bytes, bool, dict[str, Any] | None]] = {}
+        self._kinds: dict[str, _Kind] = {}
         self._last_step = journal.past.step
         self.train_step = journal.past.train_step
         self.config = journal.past.config
@@ -47,11 +50,11 @@ class Recorder:
         if fields is None or not (step is None or (type(step) is int and 0 <= step <= _LAST_STEP)):
             if (converted := self._convert(metrics, step)) is None:
                 return
-            metrics, step, fields = converted
+            step, fields = converted
         try:
-            head, is_train, latest = self._kinds[kind]
+            head, is_train, inbox = self._kinds[kind]
         except (KeyError, TypeError):
-            head, is_train, latest = self._new_kind(kind, step)
+            head, is_train, inbox = self._new_kind(kind, step)
         with self._lock:
             if step is None:
                 step = self._next_step() if is_train else self._last_step or 0
@@ -61,13 +64,12 @@ class Recorder:
             line = self._metric_line(head, step, fields)
             if not self._append(line):
                 self._journal.lose(line, step)
-        if latest is not None:
-            latest.update(metrics)
+        inbox.append(fields)
 
     def _next_step(self) -> int:
         return 0 if self.train_step is None else min(self.train_step + 1, _LAST_STEP)
 
-    def _convert(self, metrics: Any, step: Any) -> tuple[dict[str, Any], int | None, bytes] | None:
+    def _convert(self, metrics: Any, step: Any) -> tuple[int | None, bytes] | None:
         """Everything that is not a flat dict of finite numbers with an ordinary step."""
         if not isinstance(metrics, Mapping):
             self._problems.warn(
@@ -83,7 +85,7 @@ class Recorder:
             step = self._step_or_none(own, "it is stored as user/step")
             if step is None:
                 values["user/step"] = own
-        return values, step, self._capture.fields(values)
+        return step, self._capture.fields(values)
 
     def _step_or_none(self, value: Any, consequence: str) -> int | None:
         try:
@@ -93,7 +95,7 @@ class Recorder:
         self._problems.warn(("step", consequence), f"{reason}; {consequence}")
         return None
 
-    def _new_kind(self, kind: Any, step: int | None) -> tuple[bytes, bool, dict[str, Any] | None]:
+    def _new_kind(self, kind: Any, step: int | None) -> _Kind:
         usable = isinstance(kind, str) and 0 < len(kind) <= _LONGEST_KIND
         if not usable:
             self._problems.warn(
@@ -103,10 +105,10 @@ class Recorder:
             )
         name = stored_kind(clean_text(kind)) if usable else "other"
         remember = usable and len(self._kinds) < _MOST_KINDS
-        latest = self._board.latest(name) if self._board and remember else None
+        inbox = self._board.inbox(name) if self._board and remember else deque(maxlen=0)
         if self._board and name == "train" and self.train_step is None:
             self._board.counts_from_zero = not step
-        entry = metric_head(name), name == "train", latest
+        entry = metric_head(name), name == "train", inbox
         if remember:
             self._kinds[kind] = entry
         return entry

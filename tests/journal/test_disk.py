@@ -1,0 +1,155 @@
+import errno
+import os
+import shutil
+import threading
+import time
+
+import numpy as np
+import pytest
+from support import Collector, events, eventually, lines, points, python
+
+import steplog
+from steplog.journal import appender
+from steplog.journal.slow import SlowDisk
+
+
+class Disk:
+    """Stands between steplog and `os.write`."""
+
+    def __init__(self, monkeypatch):
+        self.room, self.delay, self.slow_threads = None, 0, []
+        self._write = os.write
+        monkeypatch.setattr(os, "write", self.write)
+
+    def write(self, fd, data):
+        if self.delay:
+            self.slow_threads.append(threading.current_thread())
+            time.sleep(self.delay)
+        if self.room is not None:
+            if not self.room:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            data = data[: self.room]
+            self.room -= len(data)
+        return self._write(fd, data)
+
+
+@pytest.fixture
+def disk(monkeypatch):
+    return Disk(monkeypatch)
+
+
+def test_a_real_write_limit_in_mid_line_loses_nothing(tmp_path):
+    result = python(
+        """
+        import resource, sys
+        run = steplog.init(name="r", progress=None)
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
+        for step in range(200):
+            run.log({"x": step})
+        print(run.flush(), (run.dir / "metrics.jsonl").read_text().endswith("}\\n"))
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        run.log({"x": 200})
+        print(run.flush())
+        """,
+        tmp_path,
+    )
+    assert result.stdout.split() == ["False", "True", "True"]
+    assert result.stderr.count("cannot write") == 1
+    assert [line["x"] for line in lines(tmp_path / "runs/r")] == list(range(201))
+
+
+def test_past_the_cap_a_gap_is_recorded_and_sinks_still_get_everything(start, disk, monkeypatch):
+    monkeypatch.setattr(appender, "MAX_BACKLOG", 2000)
+    sink = Collector()
+    run = start(sinks=[sink])
+    disk.room = 250
+    for step in range(100):
+        run.log({"x": step})
+    eventually(lambda: len(sink.steps) == 100)
+    disk.room = None
+    assert run.flush()
+    run.log({"x": 100})
+    (gap,) = eventually(lambda: events(run.dir, "gap"))
+    run.close()
+    assert (gap["last_step"], gap["records"]) == (99, 100 - gap["first_step"])
+    assert [line["step"] for line in lines(run.dir)] == [*range(gap["first_step"]), 100]
+    assert sink.steps == list(range(101))
+
+
+def test_media_and_config_wait_for_a_full_disk(start, disk):
+    run = start()
+    disk.room = 0
+    run.log({"x": 1})
+    run.log({"picture": steplog.Image(np.eye(4))})
+    run.log_config({"lr": 1})
+    disk.room = None
+    assert run.flush()
+    assert steplog.load_run(run.dir).objects("picture")[1].format == "png"
+    assert '"lr": 1' in (run.dir / "config.json").read_text()
+
+
+def test_close_names_what_a_full_disk_never_took(start, disk, warnings):
+    run = start()
+    disk.room = 0
+    run.log({"x": 1})
+    run.log({"x": 2})
+    run.close()
+    assert "2 records were not written" in warnings()[-1]
+
+
+def test_a_slow_disk_is_left_to_the_background_after_three_writes(start, disk):
+    sink = Collector()
+    run = start(sinks=[sink])
+    disk.delay = 0.2
+    for step in range(100):
+        run.log({"x": step})
+    assert disk.slow_threads.count(threading.current_thread()) == 3
+    run.close()
+    assert points(run.dir, "x") == [(step, step) for step in range(100)]
+    assert sink.steps == list(range(100))
+
+
+@pytest.mark.parametrize(("gil_wait", "verdicts"), [(0.0, [False, True]), (0.05, [False])])
+def test_waiting_for_the_gil_is_not_a_slow_disk(gil_wait, verdicts):
+    now = [0.0]
+
+    def wait(seconds):
+        now[0] += seconds
+
+    judge = SlowDisk(lambda: now[0], lambda: wait(gil_wait))
+    judge.suspect()
+    found = []
+    while judge.on_trial:
+        found.append(judge.weigh(lambda: wait(0.05)))
+    assert found == verdicts
+
+
+def test_a_thread_that_hogs_the_gil_leaves_every_write_direct(start):
+    stop = threading.Event()
+
+    def hog():
+        while not stop.is_set():
+            sum(range(1_000_000))
+
+    run = start()
+    thread = threading.Thread(target=hog)
+    thread.start()
+    try:
+        for step in range(40):
+            run.log({"x": step})
+            assert run._recorder._journal.metrics.healthy
+    finally:
+        stop.set()
+        thread.join()
+
+
+def test_sinks_are_fed_after_the_folder_is_deleted(start, warnings):
+    sink = Collector()
+    run = start(sinks=[sink])
+    run.log({"x": 0})
+    shutil.rmtree(run.dir, ignore_errors=True)
+    run.log({"x": 1})
+    run.close()
+    assert sink.steps == [0, 1]
+    assert any("was deleted" in warning for warning in warnings())

@@ -1,0 +1,95 @@
+import json
+import math
+import tempfile
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import Collector, points
+
+import steplog
+from steplog.journal.feed import StoredJournal
+from steplog.journal.summary import Summary
+from steplog.sinks import MetricRecord
+
+STEPS = st.integers(0, 6)
+VALUES = st.dictionaries(st.sampled_from("ab"), st.sampled_from([None, 1.0, 2.0, 3.0, math.inf]))
+LOG = st.tuples(st.sampled_from(["train", "train", "val"]), STEPS, VALUES)
+ACTIONS = st.lists(st.one_of(LOG, LOG, st.tuples(st.just("rewind"), STEPS), st.just(("resume",))))
+
+
+def model(actions):
+    """The rules of the format, applied to plain dicts."""
+    series, awaiting = {}, set()
+    for kind, *rest in actions:
+        if kind == "resume":
+            awaiting = {"a", "b"}
+        elif kind == "rewind":
+            awaiting = set()
+            series = {k: {s: v for s, v in p.items() if s <= rest[0]} for k, p in series.items()}
+        else:
+            step, values = rest
+            for key, value in values.items():
+                name = key if kind == "train" else f"val/{key}"
+                if value is not None:
+                    old = series.get(name, {}).items()
+                    series[name] = {s: v for s, v in old if s < step or name not in awaiting}
+                    series[name][step] = value
+                    awaiting.discard(name)
+    return {name: sorted(found.items()) for name, found in series.items() if found}
+
+
+def summary_of(found):
+    finite = [point for point in found if math.isfinite(point[1])]
+    low = min(finite, key=lambda point: point[1], default=None)
+    high = max(finite, key=lambda point: point[1], default=None)
+    return [found[-1], low, high]
+
+
+def parsed(summary):
+    return {
+        name: [point and (point["step"], float(point["value"])) for point in entry.values()]
+        for name, entry in summary["series"].items()
+    }
+
+
+@given(ACTIONS)
+@settings(max_examples=150)
+def test_reader_sink_history_and_summary_all_agree_with_a_simple_model(actions):
+    expected = model(actions)
+    with tempfile.TemporaryDirectory() as folder:
+        sink = Collector()
+        options = {"name": "r", "resume": True, "progress": None, "system": False, "sinks": [sink]}
+        run = steplog.init(folder, **options)
+        for kind, *rest in actions:
+            if kind == "resume":
+                run.close()
+                run = steplog.init(folder, **options)
+            elif kind == "rewind":
+                run.rewind(*rest)
+            else:
+                run.log(rest[1], step=rest[0], kind=kind)
+        assert run.flush()
+        history = {}
+        for record in sink.run_info.history():
+            for name, value in record.values.items() if isinstance(record, MetricRecord) else ():
+                history.setdefault(name, []).append((record.step, value))
+        run.close()
+
+        read = {key: points(run.dir, key) for key in steplog.load_run(run.dir).keys}
+        assert {key: found for key, found in read.items() if found} == expected
+        assert history == expected
+        summaries = {name: summary_of(found) for name, found in expected.items()}
+        assert parsed(json.loads((run.dir / "status.json").read_text())["summary"]) == summaries
+        rebuilt = Summary(StoredJournal(run.dir))
+        assert rebuilt.catch_up(lambda: True)
+        assert parsed(rebuilt.to_json()) == summaries
+
+
+def test_a_summary_that_could_not_keep_up_is_left_out_and_never_wrong(start, monkeypatch):
+    monkeypatch.setattr("steplog.run.keeper._SUMMARY_BYTES_A_SECOND", 1)
+    monkeypatch.setattr("steplog.run.keeper.Keeper._summarise", lambda keeper: 60)
+    run = start()
+    run.log({"loss": 1})
+    run.close()
+    status = json.loads((run.dir / "status.json").read_text())
+    assert (status["summary"], status["step"], status["state"]) == (None, 0, "finished")

@@ -1,0 +1,187 @@
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import threading
+import time
+
+import pytest
+from support import command, events, eventually, lines, points
+
+import steplog
+from steplog.journal import files, owner
+from steplog.records.lines import timestamp
+
+
+def edit_start(folder, **changes):
+    """Leave only the start event, changed, as another machine or version would have."""
+    (folder / "events.jsonl").write_text(json.dumps(events(folder, "start")[0] | changes) + "\n")
+
+
+def test_the_same_command_creates_then_continues(start):
+    first = start(resume=True, config={"lr": 1, "keep": 2})
+    first.log({"loss": 1.0}, step=7)
+    first.log({"loss": 5.0}, step=3, kind="val")
+    first.close()
+    second = start(resume=True, config={"lr": 3})
+    assert second.step == 7
+    second.log({"loss": 2.0, "new": 1})
+    second.close()
+    journal = lines(first.dir)
+    assert [line["type"] for line in journal] == [
+        *("config", "train", "val", "resume", "config", "train")
+    ]
+    assert [line["elapsed"] for line in journal] == sorted(line["elapsed"] for line in journal)
+    view = steplog.load_run(first.dir)
+    assert (view.config, points(first.dir, "loss")) == ({"lr": 3, "keep": 2}, [(7, 1.0), (8, 2.0)])
+    assert [attempt.number for attempt in view.attempts] == [1, 2]
+    assert len({attempt.start["run_id"] for attempt in view.attempts}) == 1
+
+
+@pytest.mark.parametrize("resume_step", [100, None])
+def test_replayed_steps_give_one_clean_curve(start, resume_step):
+    with start() as run:
+        for step in range(151):
+            run.log({"loss": 1.0}, step=step)
+    with start(resume=True, resume_step=resume_step) as run:
+        for step in range(101, 121):
+            run.log({"loss": 2.0}, step=step)
+    assert points(run.dir, "loss") == [(s, 1.0 if s <= 100 else 2.0) for s in range(121)]
+    assert len(points(run.dir, "loss", raw=True)) == 171
+
+
+def test_time_between_attempts_is_not_active_time(start):
+    with start() as run:
+        run.log({"x": 1})
+    edit_start(run.dir, timestamp=timestamp(time.time() - 36_000), elapsed=3600.0, pid_start=-9)
+    with start(resume=True) as run:
+        run.log({"x": 1})
+    assert 3600 < lines(run.dir)[-1]["elapsed"] < 3660
+
+
+def test_a_resume_parses_only_the_end_of_the_journal(start, monkeypatch):
+    with start(config={"lr": 1}) as run:
+        for _ in range(5000):
+            run.log({"x": 1})
+    (run.dir / "config.json").write_text("")
+    parsed, parse = [], files.parse_object
+    monkeypatch.setattr(files, "parse_object", lambda text: parsed.append(text) or parse(text))
+    resumed = start(resume=True, config={})
+    assert len(parsed) < 20
+    assert (resumed.step, lines(run.dir)[-1]["config"]) == (4999, {"lr": 1})
+
+
+def test_a_line_cut_at_any_byte_is_saved_and_cut_off(start, tmp_path):
+    with start() as run:
+        run.log({"x": 0})
+        run.log({"x": 1, "é": 1})
+    whole = (run.dir / "metrics.jsonl").read_bytes()
+    first = whole.index(b"\n") + 1
+    for size in range(first + 1, len(whole)):
+        folder = shutil.copytree(run.dir, tmp_path / str(size))
+        os.truncate(folder / "metrics.jsonl", size)
+        assert points(folder, "x") == [(0, 0)]
+        with start(name=folder.name, resume=True) as resumed:
+            resumed.log({"x": 2})
+        assert points(folder, "x") == [(0, 0), (1, 2)]
+        (torn,) = events(folder, "torn")
+        assert "base64" in torn or torn["text"].encode() == whole[first:size]
+        assert len(lines(folder)) == 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_log_that_returned_survives_kill_9(tmp_path, seed):
+    script = """
+        import os
+        run = steplog.init(name="r", resume=True, progress=None, sinks=["tensorboard"])
+        while True:
+            run.log({"x": 1.0})
+            os.write(1, b"%d\\n" % run.step)
+    """
+    rng, folder = random.Random(seed), tmp_path / "runs/r"
+    for _ in range(2):
+        with subprocess.Popen(command(script), cwd=tmp_path, stdout=subprocess.PIPE) as process:
+            returned = [process.stdout.readline() for _ in range(rng.randint(1, 3000))]
+            assert steplog.load_run(folder).state == "running"
+            process.send_signal(signal.SIGKILL)
+            returned += process.stdout.readlines()
+            eventually(lambda: steplog.load_run(folder).state == "killed")  # as a zombie, too
+        steps = [step for step, _ in points(folder, "x")]
+        assert steps == list(range(len(steps)))
+        assert steps[-1] >= int(returned[-1])
+    assert [attempt.state for attempt in steplog.load_run(folder).attempts] == ["killed"] * 2
+
+
+def test_a_second_live_writer_is_refused_with_the_host_and_pid(start):
+    run = start(resume=True)
+    host = events(run.dir, "start")[0]["host"]
+    with pytest.raises(steplog.SteplogError, match=f"pid {os.getpid()} on {host}"):
+        start(resume=True)
+    assert len(events(run.dir, "start")) == 1
+
+
+def test_of_several_that_start_at_once_one_wins(start):
+    outcomes, barrier = [], threading.Barrier(6)
+
+    def contend():
+        barrier.wait()
+        try:
+            outcomes.append(start(resume=True))
+        except steplog.SteplogError:
+            outcomes.append(None)
+
+    threads = [threading.Thread(target=contend) for _ in range(6)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert outcomes.count(None) == 5
+
+
+def test_a_reused_pid_does_not_make_a_dead_run_look_alive(start):
+    run = start()
+    run.close()
+    edit_start(run.dir, pid_start=-1000)
+    assert steplog.load_run(run.dir).state == "killed"
+
+
+def test_a_requeue_elsewhere_waits_for_the_old_heartbeat_to_go_stale(start, monkeypatch, warnings):
+    run = start()
+    run.close()
+    edit_start(run.dir, host="node7", pid_space="elsewhere", timestamp=timestamp(time.time()))
+    assert steplog.load_run(run.dir).state == "running"
+    monkeypatch.setattr(owner, "STALE_AFTER", 2.0)
+    start(resume=True)
+    assert "node7" in warnings()[0]
+    assert [attempt.state for attempt in steplog.load_run(run.dir).attempts] == [
+        "killed",
+        "running",
+    ]
+
+
+def test_a_heartbeat_from_elsewhere_that_moves_is_a_live_writer(start, monkeypatch):
+    monkeypatch.setattr(owner, "HEARTBEAT_EVERY", 0.1)
+    edit_start(start().dir, host="node7", pid_space="elsewhere")
+    with pytest.raises(steplog.SteplogError, match="on node7"):
+        start(resume=True)
+
+
+def test_a_newer_format_is_refused_by_name(start):
+    run = start()
+    run.close()
+    edit_start(run.dir, format=2)
+    with pytest.raises(steplog.SteplogError, match="format 2"):
+        steplog.load_run(run.dir)
+    with pytest.raises(steplog.SteplogError, match="format 2"):
+        start(resume=True)
+
+
+def test_a_named_writer_joins_a_live_run_and_hides_nothing(start):
+    run = start()
+    run.log({"loss": 1.0}, step=1200)
+    start(writer="eval").log({"accuracy": 0.9}, step=1000, kind="val")
+    assert steplog.load_run(run.dir).summary == {"loss": 1.0, "val/accuracy": 0.9}
+    assert len(lines(run.dir / "writers/eval")) == 1
+    assert len(steplog.load(run.dir.parent)) == 1

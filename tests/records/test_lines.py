@@ -1,0 +1,58 @@
+import pandas as pd
+import pytest
+from support import strict_json
+
+from steplog.records import tfevents
+from steplog.records.lines import Envelope, metric_head
+from steplog.records.names import series_name
+
+
+def test_the_envelope_is_exact_across_a_whole_second():
+    now = [0]
+    envelope = Envelope(12.5, lambda: 1772366399_999_999_000 + now[0], lambda: now[0])
+    first = envelope.metric_line(metric_head("train"), 41, b'{"loss":0.5}')
+    now[0] += 1000
+    second = envelope.metric_line(metric_head('a",,b'), -1, b"{}")
+    assert first == (
+        b'{"type":"train","step":41,"loss":0.5,'
+        b'"timestamp":"2026-03-01T11:59:59.999999+00:00","elapsed":12.500000}\n'
+    )
+    assert strict_json(second) == {
+        "type": 'a",,b',
+        "step": -1,
+        "timestamp": "2026-03-01T12:00:00.000000+00:00",
+        "elapsed": 12.500001,
+    }
+
+
+def test_pandas_reads_a_journal_as_it_is(start):
+    run = start(config={"lr": 1})
+    run.log({"loss": float("nan")})
+    run.log({"loss": 0.5})
+    frame = pd.read_json(run.dir / "metrics.jsonl", lines=True)
+    assert frame["type"].tolist() == ["config", "train", "train"]
+    assert frame["timestamp"].is_monotonic_increasing
+    assert frame["loss"].iloc[-1] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "name"),
+    [
+        ("train", "loss", "loss"),
+        ("val", "loss", "val/loss"),
+        ("val", "val/loss", "val/loss"),
+        ("val", "val_loss", "val_loss"),
+        ("val", "value", "val/value"),
+        ("val", "mem/rss", "mem/rss"),
+        ("val", "epoch", "epoch"),
+    ],
+)
+def test_series_names(kind, key, name):
+    assert series_name(kind, key) == name
+
+
+def test_an_event_is_framed_as_tensorboard_frames_it():
+    assert tfevents.masked_crc(b"123456789") == 0xC78AB0E5
+    assert tfevents.file_header(1.0, purge=False).hex() == (
+        "1800000000000000a37f4b2209000000000000f03f1a0d627261696e2e4576656e743a3286bf577a"
+    )

@@ -1,0 +1,96 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from steplog.records.redact import REDACTED, Redactor
+
+SECRET = "q7Zr2mKx9Lp4"
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        *("token", "hf_token", "hubToken", "HF_TOKEN", "my_service_token", "api_key", "apiKey"),
+        *("wandb_key", "db.password", "aws_secret_access_key", "client-secret", "Authorization"),
+    ],
+)
+def test_a_secret_is_known_by_its_key(key):
+    assert Redactor({}).tree({"a": [{key: SECRET}]}) == {"a": [{key: REDACTED}]}
+
+
+def test_what_only_looks_like_a_secret_is_kept():
+    config = {
+        "num_tokens": 5,
+        "max_tokens": "4k",
+        "eos_token": "</s>",
+        "pad_token": "PAD",
+        "tool_token": "<tool>",
+        "pad_token_id": 0,
+        "tokenizer": "gpt2",
+        "use_auth_token": True,
+        "hub_token": None,
+        "key": "loss",
+        "metric_key": "val/loss",
+        "commit": "0123456789abcdef0123456789abcdef01234567",
+        "model": "hf_bert_base",
+        "task": "sk-learn-baseline-with-a-long-name",
+        "url": "https://example.org:8080/a?b=c@d",
+        "remote": "git@example.org:a/b.git",
+        "arguments": ["--eos_token", "END", "--use_token", "--lr=1", "a=b=c"],
+    }
+    assert Redactor({}).tree(config) == config
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "hf_{0}{0}",
+        "use sk-proj-{0}{0} here",
+        "ghp_{0}{0}",
+        "postgres://me:{0}@example.org/db",
+        "https://{0}{0}@example.org/repo.git",
+        "https://example.org/data?a=1&access_token={0}&b=2",
+        "https://example.org/data?X-Amz-Signature={0}",
+        "https://hooks.slack.com/services/T0/B0/{0}",
+        "Authorization: Bearer {0}",
+        "Authorization: Basic {0}",
+        "login(password='{0} more')",
+        '{{"api_key": "{0}"}}',
+        "-----BEGIN RSA PRIVATE KEY-----\n{0}\n-----END RSA PRIVATE KEY-----",
+    ],
+)
+def test_a_secret_is_known_by_its_shape(template):
+    cleaned = Redactor({}).text(template.format(SECRET))
+    assert SECRET not in cleaned
+    assert Redactor({}).text(cleaned) == cleaned
+
+
+def test_a_command_line_keeps_all_but_its_secrets():
+    words = ["a.py", "--token", "abc", "--api-key=d e", "+hub.token=f", "--lr", "0.1"]
+    hidden = ["a.py", "--token", REDACTED, f"--api-key={REDACTED}", f"+hub.token={REDACTED}"]
+    assert Redactor({}).command(words) == [*hidden, "--lr", "0.1"]
+
+
+def test_a_secret_that_was_met_once_is_known_anywhere():
+    redactor = Redactor({"WANDB_API_KEY": "0123456789abcdef", "HOME": "/home/someone"})
+    assert redactor.tree({"copy": SECRET, "password": SECRET})["copy"] == REDACTED
+    assert redactor.text("0123456789abcdef /home/someone") == f"{REDACTED} /home/someone"
+
+
+def test_no_file_and_no_output_of_a_real_run_holds_a_secret(tmp_path):
+    (tmp_path / "train.py").write_text(
+        "import sys, steplog, omegaconf\n"
+        "url = 'https://me:' + 'in0the0url' + '@example.org'\n"
+        "config = omegaconf.OmegaConf.create({'login': '${oc.env:MY_TOKEN}', 'url': url})\n"
+        "with steplog.init(name='r', config=config, sinks=['tensorboard']) as run:\n"
+        "    run.alert(config.login)\n"
+        "    raise ValueError(f'{sys.argv[2]} {config.login} {url}')\n"
+    )
+    arguments = [sys.executable, "train.py", "--token", "on0the0line"]
+    environment = os.environ | {"MY_TOKEN": "in0the0environment"}
+    subprocess.run(arguments, cwd=tmp_path, env=environment, capture_output=True, check=False)
+    written = b"".join(p.read_bytes() for p in (tmp_path / "runs").rglob("*") if p.is_file())
+    assert b"ValueError: [redacted] [redacted] https://me:[redacted]@example.org" in written
+    assert b"0the0" not in written

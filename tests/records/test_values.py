@@ -1,0 +1,212 @@
+import dataclasses
+import enum
+import gc
+import math
+import weakref
+from collections.abc import Mapping
+from decimal import Decimal
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support import lines, points, stored, strict_json
+
+import steplog
+from steplog.records import arrays, values
+from steplog.records.problems import Problems
+
+NUMBERS = {
+    "float": (0.1, 0.1),
+    "bool": (True, True),
+    "string": ("naïve\n", "naïve\n"),
+    "none": (None, None),
+    "largest int64": (2**63 - 1, 2**63 - 1),
+    "smallest int64": (-(2**63), -(2**63)),
+    "just over int64": (2**63, float(2**63)),
+    "flops": (3 * 10**24, 3e24),
+    "decimal": (Decimal("0.25"), 0.25),
+    "enum": (enum.IntEnum("Level", "LOW")(1), 1),
+    "lone surrogate": ("a\ud800", "a\\ud800"),
+    "np.float32": (np.float32(0.1), float(np.float32(0.1))),
+    "np.float64": (np.float64(0.1), 0.1),
+    "np.longdouble": (np.longdouble(0.5), 0.5),
+    "np.int64": (np.int64(2**53 + 1), 2**53 + 1),
+    "np.uint64": (np.uint64(2**64 - 1), float(2**64)),
+    "np.bool": (np.True_, True),
+    "one-element array": (np.array([[2.5]]), 2.5),
+    "0-d tensor": (torch.tensor(0.5), 0.5),
+    "bf16 tensor": (torch.tensor([1.5], dtype=torch.bfloat16), 1.5),
+    "float8 tensor": (torch.tensor(1.5).to(torch.float8_e4m3fn), 1.5),
+    "int tensor": (torch.tensor(2**53 + 1), 2**53 + 1),
+    "bool tensor": (torch.tensor(False), False),
+    "jax": (jnp.float32(0.5), 0.5),
+    "jax bf16": (jnp.array([1.5], dtype=jnp.bfloat16), 1.5),
+    "jax int": (jnp.int32(7), 7),
+}
+
+
+class Hostile:
+    def __getattr__(self, name):
+        raise RuntimeError("no")
+
+    def __str__(self):
+        raise RuntimeError("no")
+
+    __repr__ = __str__
+
+
+@dataclasses.dataclass
+class LooksLikeAFloat:
+    x: int = 1
+
+    def __float__(self):
+        return 1.0
+
+
+def cycle():
+    loop = {}
+    loop["again"] = loop
+    return loop
+
+
+UNSTORABLE = {
+    "object": object,
+    "hostile": Hostile,
+    "dataclass": LooksLikeAFloat,
+    "list": lambda: [1, 2],
+    "bytes": lambda: b"x",
+    "complex": lambda: 1j,
+    "array": lambda: np.zeros(3),
+    "empty tensor": lambda: torch.zeros(0),
+    "meta tensor": lambda: torch.zeros((), device="meta"),
+    "complex tensor": lambda: torch.tensor(1j),
+    "beyond floats": lambda: 10**400,
+    "cycle": cycle,
+    "huge string": lambda: "x" * 9 * 2**20,
+    "bad image": lambda: steplog.Image(np.zeros((5, 6, 7))),
+    "missing image": lambda: steplog.Image("no/such.png"),
+    "bad histogram": lambda: steplog.Histogram("abc"),
+    "ragged table": lambda: steplog.Table([[1], [1, 2]]),
+}
+
+
+@pytest.mark.parametrize("case", NUMBERS)
+def test_a_value_is_stored_exactly(start, case):
+    value, expected = NUMBERS[case]
+    run = start(strict=True)
+    run.log({"x": value})
+    assert stored(run) == {"x": expected}
+    assert type(stored(run)["x"]) is type(expected)
+
+
+@pytest.mark.parametrize("wrap", [float, np.float32, torch.tensor, jnp.array])
+def test_one_nan_both_infinities_and_none_stay_five_things(start, wrap):
+    run = start()
+    for value in (1.0, math.nan, math.inf, -math.inf):
+        run.log({"x": wrap(value)})
+    run.log({"x": None})
+    named = [line.get("_nonfinite") for line in lines(run.dir)]
+    assert named == [None, {"x": "nan"}, {"x": "inf"}, {"x": "-inf"}, None]
+    assert str(points(run.dir, "x")) == "[(0, 1.0), (1, nan), (2, inf), (3, -inf)]"
+
+
+@pytest.mark.parametrize("case", UNSTORABLE)
+def test_a_bad_value_costs_its_own_key_and_one_warning(start, warnings, case):
+    run = start()
+    for _ in range(2):
+        run.log({"before": 1, "bad": UNSTORABLE[case](), "after": 2.0})
+    assert stored(run) == {"before": 1, "after": 2.0}
+    (warning,) = warnings()
+    assert "'bad" in warning
+
+
+def test_strict_raises_where_the_default_warns(start):
+    with pytest.raises(steplog.SteplogError, match="'bad' is not stored"):
+        start(strict=True).log({"bad": object()})
+
+
+def test_a_tensor_is_read_at_the_call_and_its_graph_is_let_go(start):
+    run = start(progress="lines")
+    loss = torch.ones(1, requires_grad=True) * 2
+    run.log({"loss": loss})
+    loss.data.zero_()
+    alive = weakref.ref(loss)
+    del loss
+    gc.collect()
+    assert alive() is None
+    assert stored(run) == {"loss": 2.0}
+
+
+def test_a_batched_fetch_keeps_order_and_precision_across_dtypes():
+    tensors = [torch.tensor(2**60 + 1), torch.tensor([0.5], requires_grad=True), torch.tensor(True)]
+    assert arrays.fetch([*tensors, torch.tensor([[3]])]) == [2**60 + 1, 0.5, True, 3]
+
+
+def test_nested_mappings_flatten_and_odd_keys_become_text(start):
+    run = start()
+    run.log({"a": {"b": {"c": 1}, 2: 2}, 3: 3, "": 4, "\ud800": 5, "e": {}})
+    assert stored(run) == {"a/b/c": 1, "a/2": 2, "3": 3, "": 4, "\\ud800": 5}
+
+
+@pytest.mark.parametrize("key", ["type", "step", "timestamp", "elapsed", "_nonfinite", "_type"])
+def test_a_key_never_overwrites_the_envelope(start, key):
+    run = start()
+    run.log({key: 7}, step=3)
+    assert stored(run) == {f"user/{key}": 7}
+    assert points(run.dir, f"user/{key}") == [(3, 7)]
+
+
+def test_depth_and_size_limits_keep_the_rest(start, warnings):
+    deep = 1
+    for _ in range(5000):
+        deep = {"d": deep}
+    run = start()
+    run.log({"deep": deep, "small": 1, "big": "x" * 5 * 2**20, "bigger": "x" * 6 * 2**20})
+    assert list(stored(run)) == ["small", "big"]
+    assert ["32 deep" in warnings()[0], "8 MiB" in warnings()[1]] == [True, True]
+
+
+def test_a_mapping_that_doubles_at_each_level_ends(start, warnings, monkeypatch):
+    monkeypatch.setattr(values, "MAX_KEYS", 1000)
+    bomb = 1
+    for _ in range(30):
+        bomb = {"l": bomb, "r": bomb}
+    run = start()
+    run.log({"loss": 1, "bomb": bomb})
+    assert stored(run)["loss"] == 1
+    assert "over 1,000 keys" in warnings()[0]
+
+
+def test_a_mapping_whose_item_raises_keeps_its_other_keys(start):
+    class Lazy(Mapping):
+        def __iter__(self):
+            return iter(["bad", "good"])
+
+        def __len__(self):
+            return 2
+
+        def __getitem__(self, key):
+            return 1 / (key == "good")
+
+    run = start()
+    run.log(Lazy())
+    assert stored(run) == {"good": 1.0}
+
+
+ANY_TEXT = st.text(st.characters(), max_size=5) | st.sampled_from(["step", "_type", ",,"])
+ANYTHING = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | ANY_TEXT | st.binary(max_size=2),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(ANY_TEXT | st.integers(), inner),
+    max_leaves=8,
+)
+
+
+@given(st.dictionaries(ANY_TEXT, st.floats() | st.integers() | ANYTHING, max_size=4))
+def test_both_paths_give_the_same_strict_json(metrics):
+    capture = values.Capture(lambda path, content: None, Problems())
+    careful = capture.fields(capture.values(metrics))
+    assert isinstance(strict_json(careful), dict)
+    assert values.plain_fields(metrics) in (None, careful)

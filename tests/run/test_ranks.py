@@ -1,0 +1,75 @@
+import subprocess
+import sys
+
+import pytest
+from support import events, points
+
+import steplog
+from steplog.run import launch
+from steplog.run.ranks import detect
+
+SRUN = {"SLURM_STEP_NUM_TASKS": "4"}
+
+
+@pytest.mark.parametrize(
+    ("environ", "number", "source"),
+    [
+        ({}, 0, None),
+        ({"RANK": "3", "SLURM_PROCID": "0", **SRUN}, 3, "RANK"),
+        ({"OMPI_COMM_WORLD_RANK": "2"}, 2, "OMPI_COMM_WORLD_RANK"),
+        ({"PMI_RANK": "1"}, 1, "PMI_RANK"),
+        ({"SLURM_PROCID": "2", **SRUN}, 2, "SLURM_PROCID"),
+        ({"SLURM_PROCID": "2", "SLURM_NTASKS": "4"}, 0, None),
+        ({"LOCAL_RANK": "1"}, 1, "LOCAL_RANK"),
+        ({"LOCAL_RANK": "-1"}, 0, None),
+        ({"LOCAL_RANK": "0", "NODE_RANK": "1", "LOCAL_WORLD_SIZE": "8"}, 8, "LOCAL_RANK"),
+        ({"LOCAL_RANK": "0", "SLURM_PROCID": "1", **SRUN}, 1, "SLURM_PROCID"),
+    ],
+)
+def test_detection(environ, number, source):
+    rank = detect(pytest.fail, environ)
+    assert (rank.number, rank.source) == (number, source)
+
+
+def test_a_malformed_variable_is_named(start, monkeypatch, warnings):
+    monkeypatch.setenv("RANK", "first")
+    assert start().is_main
+    assert "RANK='first'" in warnings()[0]
+
+
+def test_a_slurm_task_says_why_it_is_silent(start, monkeypatch, warnings, tmp_path):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    monkeypatch.setenv("SLURM_PROCID", "2")
+    assert not start().is_main
+    assert "pass rank=0" in warnings()[0]
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_off_the_main_rank_no_value_is_touched(start, warnings, tmp_path):
+    run = start(rank=1, strict=True)
+    run.log({"x": object()})
+    assert list(run.track(range(3))) == [0, 1, 2]
+    assert (run.flush(), warnings(), list(tmp_path.iterdir())) == (True, [], [])
+
+
+def test_waiting_for_a_main_rank_that_never_comes_ends_clearly(start, monkeypatch):
+    monkeypatch.setattr(launch, "WAIT", 0.1)
+    with pytest.raises(steplog.SteplogError, match="main rank opened no run"):
+        _ = start(rank=1).dir
+
+
+@pytest.mark.parametrize(("group", "source"), [(True, "torch.distributed"), (False, "RANK")])
+def test_torchrun_makes_one_run_with_a_journal_a_rank(tmp_path, group, source):
+    joining = "import torch.distributed as d; d.init_process_group('gloo')\n" if group else ""
+    (tmp_path / "train.py").write_text(
+        f"import os, steplog\n{joining}"
+        "with steplog.init(ranks='all', main_rank=1) as run:\n"
+        "    run.log({'x': int(os.environ['RANK'])})\n"
+        + ("d.barrier(); d.destroy_process_group()\n" if group else "")
+    )
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    subprocess.run([*torchrun, "train.py"], cwd=tmp_path, check=True, timeout=120)
+    (run,) = steplog.load(tmp_path / "runs")
+    assert [points(run.dir, "x", rank=n) for n in (None, 0, 1)] == [[(0, 1)], [(0, 0)], [(0, 1)]]
+    assert events(run.dir, "start")[0]["rank_source"] == source

@@ -1,0 +1,186 @@
+import pickle
+import threading
+
+import numpy as np
+import psutil
+import pytest
+import torch
+from support import Collector, events, eventually, lines, points, python, stored
+
+import steplog
+
+
+def steps(run):
+    return [line["step"] for line in lines(run.dir)]
+
+
+def test_default_steps(start):
+    run = start()
+    assert run.step is None
+    run.log({"x": 1}, kind="val")
+    run.log({"x": 1})
+    run.log({"x": 1})
+    run.log({"x": 1}, kind="val")
+    run.log({"x": 1, "step": torch.tensor(10)})
+    assert stored(run) == {"x": 1}
+    run.log({"x": 1}, step=np.int64(4), kind="val")
+    run.log({})
+    run.rewind(5)
+    run.log({"x": 1})
+    run.log({"x": 1}, step=20.0)
+    assert steps(run) == [0, 0, 1, 1, 10, 4, 11, 5, 6, 20]
+    assert run.step == 20
+
+
+@pytest.mark.parametrize("step", [1.5, "3", True, float("nan"), 2**70, [1], torch.zeros(2)])
+def test_a_bad_step_warns_and_the_record_is_kept(start, warnings, step):
+    run = start()
+    run.log({"x": 1}, step=step)
+    assert (steps(run), stored(run), len(warnings())) == ([0], {"x": 1}, 1)
+
+
+def test_an_own_step_that_is_no_step_is_kept_as_a_value(start):
+    run = start()
+    run.log({"step": "warm-up"})
+    assert stored(run) == {"user/step": "warm-up"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "kept_as"),
+    [("config", "user/config"), ("rewind", "user/rewind"), (None, "other"), ([], "other")],
+)
+def test_no_kind_can_pass_for_another_record(start, kind, kept_as):
+    run = start()
+    run.log({"x": 1}, step=2, kind=kind)
+    assert points(run.dir, f"{kept_as}/x") == [(2, 1)]
+
+
+def test_wrong_calls_warn_and_store_nothing(start, warnings):
+    run = start()
+    run.log(0.5)
+    run.rewind("last")
+    run.define("loss", goal="low")
+    assert (lines(run.dir), events(run.dir, "goal"), len(warnings())) == ([], [], 3)
+
+
+def test_alerts_and_goals_go_to_the_events_and_not_the_journal(start, warnings):
+    run = start()
+    run.log({"x": 1}, step=4)
+    run.alert("too\x1b[2J hot")
+    run.define("x", goal="max")
+    (alert,) = steplog.load_run(run.dir).alerts
+    assert (alert.step, alert.message) == (4, "too\x1b[2J hot")
+    assert warnings() == ["steplog: alert at step 4: too\\x1b[2J hot"]
+    assert [(goal["key"], goal["goal"]) for goal in events(run.dir, "goal")] == [("x", "max")]
+    assert len(lines(run.dir)) == 1
+
+
+def test_eight_threads_log_at_once(start):
+    sink = Collector()
+    run = start(sinks=[sink])
+    threads = [
+        threading.Thread(target=lambda: [run.log({"x": 1}) for _ in range(500)]) for _ in range(8)
+    ]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    run.close()
+    assert steps(run) == sink.steps == list(range(4000))
+
+
+def test_close_is_idempotent_and_a_later_log_warns_once(start, warnings):
+    run = start()
+    run.log({"x": 1})
+    run.close(state="preempted")
+    run.close()
+    run.log({"x": 2})
+    run.log({"x": 3})
+    assert [end["state"] for end in events(run.dir, "end")] == ["preempted"]
+    assert (steps(run), run.step, run.flush(), len(warnings())) == ([0], 0, True, 1)
+
+
+def test_closed_runs_leave_no_thread_and_no_file_open(start):
+    before = set(threading.enumerate())
+    with start(sinks=["tensorboard"], system=True, progress="lines") as run:
+        run.log({"x": 1})
+    eventually(lambda: set(threading.enumerate()) <= before)
+    assert [f.path for f in psutil.Process().open_files() if str(run.dir) in f.path] == []
+
+
+ENDINGS = {
+    "pass": ("finished", None),
+    "raise ValueError('boom')": ("failed", "ValueError: boom"),
+    "raise KeyboardInterrupt": ("interrupted", "KeyboardInterrupt"),
+    "import os; os.kill(os.getpid(), 9)": ("killed", None),
+}
+FORMS = {
+    "with": "with steplog.init(name='r') as run:\n    {}",
+    "bare": "run = steplog.init(name='r')\n{}",
+    "finally": "run = steplog.init(name='r')\ntry:\n    {}\nfinally:\n    run.close()",
+    "child": (
+        "import multiprocessing\ndef work():\n    steplog.init(name='r')\n    {}\n"
+        "multiprocessing.get_context('fork').Process(target=work).start()"
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_each_ending_has_its_state_and_traceback(tmp_path, form, ending):
+    python(FORMS[form].format(ending), tmp_path)
+    (attempt,) = steplog.load_run(tmp_path / "runs/r").attempts
+    last_line = attempt.traceback and attempt.traceback.splitlines()[-1]
+    assert (attempt.state, last_line) == ENDINGS[ending]
+
+
+@pytest.mark.parametrize(("code", "state"), [(0, "finished"), (3, "failed"), (143, "preempted")])
+def test_an_exit_code_is_seen_through_with(start, code, state):
+    with pytest.raises(SystemExit), start() as run:
+        raise SystemExit(code)
+    assert steplog.load_run(run.dir).state == state
+
+
+@pytest.mark.parametrize("delay", [0.01, 0.03, 0.05])
+def test_a_signal_handler_logs_and_closes_in_the_middle_of_log(tmp_path, delay):
+    script = f"""
+        import signal, sys
+        run = steplog.init(name="r", sinks=["tensorboard"], progress=None)
+        def handler(*_):
+            run.log({{"last": 1}})
+            run.close(state="preempted")
+            sys.exit(7)
+        signal.signal(signal.SIGALRM, handler)
+        signal.setitimer(signal.ITIMER_REAL, {delay})
+        while True:
+            run.log({{"x": 1.0}})
+    """
+    result = python(script, tmp_path)
+    assert (result.returncode, result.stderr) == (7, "")
+    assert lines(tmp_path / "runs/r")[-1]["last"] == 1
+    assert steplog.load_run(tmp_path / "runs/r").state == "preempted"
+
+
+def test_a_forked_child_never_writes_or_closes_its_parents_run(tmp_path):
+    script = """
+        import os, sys
+        with steplog.init(name="r", sinks=["tensorboard"], progress=None) as run:
+            if os.fork() == 0:
+                run.log({"child": 1})
+                run.flush()
+                sys.exit(1)
+            os.wait()
+            run.log({"parent": 1})
+    """
+    assert "belongs to the parent process" in python(script, tmp_path).stderr
+    view = steplog.load_run(tmp_path / "runs/r")
+    assert (view.keys, view.state, len(events(view.dir, "end"))) == (["parent"], "finished", 1)
+
+
+def test_a_pickled_run_knows_its_folder_and_writes_nothing(start, warnings):
+    run = start()
+    copy = pickle.loads(pickle.dumps(run))
+    copy.log({"x": 1})
+    copy.close()
+    assert (copy.dir, lines(run.dir), events(run.dir, "end")) == (run.dir, [], [])
+    assert "copy of a run" in warnings()[0]

@@ -1,0 +1,75 @@
+"""Helpers shared by the tests."""
+
+import json
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import steplog
+from steplog.sinks import MetricRecord
+
+ROOT = Path(__file__).parent.parent
+
+
+def strict_json(text):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads(text, parse_constant=refuse)
+
+
+def lines(folder, name="metrics.jsonl"):
+    """A file's lines, each of which must be whole, strict JSON in UTF-8."""
+    *whole, tail = (folder / name).read_bytes().decode().split("\n")
+    assert tail == ""
+    return [strict_json(line) for line in whole]
+
+
+def events(folder, kind):
+    return [event for event in lines(folder, "events.jsonl") if event["type"] == kind]
+
+
+def stored(run):
+    """The last line's own fields."""
+    envelope = ("type", "step", "timestamp", "elapsed")
+    return {key: value for key, value in lines(run.dir)[-1].items() if key not in envelope}
+
+
+def points(folder, key, **options):
+    return steplog.load_run(folder).series(key, **options).select("step", "value").rows()
+
+
+def command(code):
+    return [sys.executable, "-c", "import steplog\n" + textwrap.dedent(code)]
+
+
+def python(code, cwd, **options):
+    """Run a script in a process of its own."""
+    options = {"capture_output": True, "text": True, "timeout": 120} | options
+    return subprocess.run(command(code), cwd=cwd, check=False, **options)
+
+
+def eventually(condition, seconds=30):
+    give_up = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < give_up, "the condition never held"
+        time.sleep(0.02)
+    return result
+
+
+class Collector(steplog.Sink):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.records = []
+
+    def open(self, run_info):
+        self.run_info = run_info
+
+    def write(self, records):
+        self.records.extend(records)
+
+    @property
+    def steps(self):
+        return [record.step for record in self.records if isinstance(record, MetricRecord)]

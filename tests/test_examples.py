@@ -1,0 +1,65 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from board_server import tensorboard
+from support import ROOT, eventually, points, python
+
+import steplog
+
+
+def example(name, folder, *arguments):
+    return [sys.executable, ROOT / "examples" / name, "--dir", folder, *arguments]
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    subprocess.run(example("char_lm.py", folder, "--steps=300", "--lr", "1e-4", "1e-2"), check=True)
+    return folder
+
+
+def test_the_language_model_learns(demo):
+    slow, fast = (run.summary["val/loss"] for run in steplog.load(demo))
+    assert fast < slow < np.log(96)
+
+
+@pytest.mark.parametrize("loader", ["rust", "python"])
+def test_tensorboard_shows_what_the_reader_reads(demo, loader):
+    with tensorboard(demo, loader) as server:
+        for run in steplog.load(demo):
+            name = f"{run.name}/tensorboard"
+            for key in run.summary:
+                expected = [(step, float(np.float32(x))) for step, x in points(run.dir, key)]
+                eventually(lambda n=name, k=key, e=expected: server.scalars(n, k) == e)
+            images = {step: image.encoded for step, image in run.objects("val/similarity").items()}
+            assert server.images(name, "val/similarity") == images
+            assert server.sessions()[run.name]["hparams"] == run.config
+
+
+def test_the_pytorch_loop_killed_and_restarted_gives_the_uninterrupted_curve(tmp_path):
+    whole, killed = (example("pytorch_loop.py", tmp_path / n, "--steps=750") for n in "ab")
+    subprocess.run(whole, check=True)
+    with subprocess.Popen(killed) as process:
+        eventually((tmp_path / "b/spirals/checkpoint.pt").exists, 120)
+        process.kill()
+    subprocess.run(killed, check=True)
+    run = steplog.load_run(tmp_path / "b/spirals")
+    assert [attempt.state for attempt in run.attempts] == ["killed", "finished"]
+    assert points(run.dir, "loss") == points(tmp_path / "a/spirals", "loss")
+    assert run.summary["val/accuracy"] > 0.8
+
+
+PAGES = {
+    page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+
+
+@pytest.mark.parametrize("page", [page for page, blocks in PAGES.items() if blocks])
+def test_the_code_on_each_page_of_the_docs_runs(tmp_path, page):
+    result = python("\n".join(PAGES[page]), tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert not re.search("is not stored|failed to", result.stderr)

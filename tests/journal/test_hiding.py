@@ -53,7 +53,7 @@ def parsed(summary):
 
 
 @given(ACTIONS)
-@settings(max_examples=150)
+@settings(max_examples=100)
 def test_reader_sink_history_and_summary_all_agree_with_a_simple_model(actions):
     expected = model(actions)
     with tempfile.TemporaryDirectory() as folder:

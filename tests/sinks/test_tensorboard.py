@@ -144,7 +144,7 @@ def test_a_rewrite_leaves_other_writers_files_alone(start, tmp_path):
         with start(name=name, sinks=[TensorBoardSink(tmp_path / "shared")]) as run:
             run.log({name: 1}, step=5)
             run.log({name: 1}, step=1)
-    assert len(list((tmp_path / "shared").iterdir())) == 2
+    assert sum(path.stat().st_size > 0 for path in (tmp_path / "shared").iterdir()) == 2
 
 
 def test_a_missing_image_costs_only_itself(start, warnings):

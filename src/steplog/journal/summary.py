@@ -18,7 +18,7 @@ _Point = tuple[int, float]
 
 
 class _Series:
-    """`low` and `high` leave out the last point, since that one is often logged again."""
+    """`low` and `high` take in the last point only once it is passed: it is often logged again."""
 
     __slots__ = ("high", "last", "low")
 
@@ -28,12 +28,14 @@ class _Series:
     def add(self, step: int, value: float) -> bool:
         """False if the point replaced an extreme, whose successor only the journal knows."""
         point = (step, value)
+        if step <= self.last[0] and any(
+            extreme and extreme[0] == step and extreme != point for extreme in (self.low, self.high)
+        ):
+            return False
         if step >= self.last[0]:
             point, self.last = self.last, point
             if point[0] == step:
                 return True
-        elif any(extreme and extreme[0] == step for extreme in (self.low, self.high)):
-            return False
         self.low, self.high = _widen(self.low, self.high, point)
         return True
 

@@ -12,7 +12,6 @@ from math import hypot
 from numbers import Integral, Real
 from typing import Any
 
-import orjson
 from orjson import dumps
 
 from steplog.records import arrays
@@ -25,23 +24,23 @@ MAX_KEYS = 1_000_000
 
 _INT64 = 2**63
 _SAFELY_IN_INT64 = 9e18
-_ONLY_BUILTINS = orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATACLASS
+_only_numbers = frozenset({float, int, bool}).issuperset
 _none_reserved = RESERVED_KEYS.isdisjoint
 
 
 def plain_fields(metrics: Any) -> bytes | None:
     """`metrics` as a JSON object if it can be stored exactly as it is, else None."""
+    if type(metrics) is not dict:
+        return None
     try:
-        fields = dumps(metrics, None, _ONLY_BUILTINS)
-        # orjson goes first, so that only built-in types reach hypot and no tensor is touched.
-        # hypot then refuses all but numbers, and is out of range if any of them is.
-        if (
-            hypot(*metrics.values()) < _SAFELY_IN_INT64
-            and _none_reserved(metrics)
-            and len(fields) <= MAX_BYTES
-        ):
-            return fields
-    except (TypeError, AttributeError, RuntimeError):
+        values = tuple(metrics.values())
+        # Each test is one call into C. The types go first, so that no tensor is touched and
+        # orjson walks no nesting. hypot is out of range if any value is, or is not finite.
+        if _only_numbers(map(type, values)) and hypot(*values) < _SAFELY_IN_INT64:
+            fields = dumps(metrics)
+            if _none_reserved(metrics) and len(fields) <= MAX_BYTES:
+                return fields
+    except (TypeError, OverflowError):  # a key that is no string, or a vast integer
         pass
     return None
 

@@ -10,6 +10,7 @@ from steplog.records.problems import Problems, describe
 _AFTER_FAILURE = 5.0
 _MOST_JOBS = 64
 _NAP = 0.02
+_LONGEST_BREATH = 1.0
 
 
 class Promise:
@@ -42,9 +43,10 @@ class Worker:
         )
         self._in_job = False
         self._cpu_at_breath = 0.0
+        self._thread = threading.Thread(target=self._loop, name=f"steplog {name}", daemon=True)
 
     def start(self) -> None:
-        threading.Thread(target=self._loop, name=f"steplog {self._name}", daemon=True).start()
+        self._thread.start()
 
     def submit(self, job: Callable[[], bool], *, last: bool = False) -> Promise:
         """Queue a job. The thread ends after the `last` one."""
@@ -71,8 +73,10 @@ class Worker:
         While a thread computes, the training thread waits for the GIL after every operation that
         released it. A backlog is therefore worked off in short bursts.
         """
+        if threading.current_thread() is not self._thread:  # a sink may read from any thread
+            return
         used = time.thread_time() - self._cpu_at_breath
-        until = time.monotonic() + used * (1 / share - 1)
+        until = time.monotonic() + min(used * (1 / share - 1), _LONGEST_BREATH)
         while not (self._in_job or self.wanted) and (left := until - time.monotonic()) > 0:
             time.sleep(min(left, _NAP))
         self._cpu_at_breath = time.thread_time()

@@ -12,6 +12,7 @@ from typing import IO
 from steplog.records import tfevents
 
 _PREFIX = "events.out.tfevents."
+_EMPTY_FOR = 600.0
 
 
 class EventFolder:
@@ -43,7 +44,7 @@ class EventFolder:
             partial.unlink(missing_ok=True)
             raise
         for path in older if replace else ():
-            path.unlink(missing_ok=True)
+            _retire(path)
         self._file = final.open("ab")
 
     def _name_after(self, older: list[Path]) -> str:
@@ -69,3 +70,16 @@ class EventFolder:
         if file:
             with contextlib.suppress(OSError):
                 file.close()
+
+
+def _retire(path: Path) -> None:
+    """Empty a file now, and delete it at a later rewrite.
+
+    A running TensorBoard's Python loader never moves on from a file that vanishes under it.
+    """
+    with contextlib.suppress(FileNotFoundError):
+        found = path.stat()
+        if found.st_size:
+            os.truncate(path, 0)
+        elif time.time() - found.st_mtime > _EMPTY_FOR:
+            path.unlink()

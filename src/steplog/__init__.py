@@ -7,6 +7,8 @@ from steplog.records.image import Image
 from steplog.records.problems import SteplogError
 from steplog.records.text import Table, Text
 from steplog.records.version import __version__
+from steplog.replay import sync
+from steplog.run.pylog import setup_logging
 from steplog.run.run import Run
 from steplog.run.start import init
 from steplog.sinks.base import Sink
@@ -25,4 +27,6 @@ __all__ = [
     "init",
     "load",
     "load_run",
+    "setup_logging",
+    "sync",
 ]

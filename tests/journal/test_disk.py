@@ -141,7 +141,7 @@ def test_a_thread_that_hogs_the_gil_leaves_every_write_direct(start):
     try:
         for step in range(40):
             run.log({"x": step})
-            assert run._recorder._journal.metrics.healthy
+            assert run._recorder.journal.metrics.healthy
     finally:
         stop.set()
         thread.join()

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from steplog.journal import files
-from steplog.records.lines import Decoder, event_record
+from steplog.records.decode import Decoder, event_record
 from steplog.records.types import Record, ResumeRecord
 
 BATCH_BYTES = 2**15
@@ -74,6 +74,8 @@ class Cursor:
     seq: int = 0
     metrics: int = 0
     events: int = 0
+    step: int = -1
+    """The last step behind it, for lines in the flat form that have none."""
 
 
 class Feed:
@@ -93,7 +95,7 @@ class Feed:
     ) -> None:
         cursor = cursor or Cursor()
         self._source = source
-        self._decoder = Decoder(source.locate)
+        self._decoder = Decoder(source.locate, cursor.step)
         self._on_damage = on_damage
         self._seq, self._offset = cursor.seq, cursor.metrics
         self._events_done = self._events_read = cursor.events
@@ -105,7 +107,7 @@ class Feed:
     @property
     def cursor(self) -> Cursor:
         """The place after the last record read."""
-        return Cursor(self._seq, self._offset, self._events_done)
+        return Cursor(self._seq, self._offset, self._events_done, self._decoder.step)
 
     def read(self, until: Cursor | None = None) -> list[Record]:
         """The next few records, and none only if there are no more for now."""

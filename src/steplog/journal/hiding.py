@@ -58,13 +58,13 @@ class Cuts:
         return False
 
 
-def visible(replay: Replay) -> Replay:
-    """The records in file order, less the points that rewinds and resumes hide."""
+def sieve(records: Iterable[Record]) -> Callable[[Iterable[Record]], Iterator[Record]]:
+    """From a whole journal, a function that takes the hidden points out of any part of it."""
     cuts = Cuts()
-    last_cut = max((record.seq for record in replay() if cuts.observe(record)), default=0)
+    last_cut = max((record.seq for record in records if cuts.observe(record)), default=0)
 
-    def again() -> Iterator[Record]:
-        for record in replay():
+    def sift(part: Iterable[Record]) -> Iterator[Record]:
+        for record in part:
             if not isinstance(record, MetricRecord) or record.seq >= last_cut:
                 yield record
             else:
@@ -72,7 +72,7 @@ def visible(replay: Replay) -> Replay:
                 kept = {k: v for k, v in record.values.items() if not cuts.hides(seq, k, step)}
                 yield from _with_values(record, kept)
 
-    return again
+    return sift
 
 
 def settled(replay: Replay) -> Iterator[Record]:
@@ -81,15 +81,15 @@ def settled(replay: Replay) -> Iterator[Record]:
     Only points that arrived late are held in memory. Each is moved up to its place, as a record
     of its own with the `seq` it had.
     """
-    replay = visible(replay)
+    sift = sieve(replay())
     late: dict[str, dict[int, MetricRecord]] = defaultdict(dict)
-    for record, _, behind in _split(replay()):
+    for record, _, behind in _split(sift(replay())):
         for series in behind:
             assert isinstance(record, MetricRecord)
             point = MappingProxyType({series: record.values[series]})
             late[series][record.step] = replace(record, values=point)
     queues = {series: sorted(points, reverse=True) for series, points in late.items()}
-    for record, in_order, _ in _split(replay()):
+    for record, in_order, _ in _split(sift(replay())):
         if not isinstance(record, MetricRecord):
             yield record
             continue

@@ -24,8 +24,8 @@ _MAX_LOST_KEPT = 4 * 2**20
 class Journal:
     """Starts an attempt in `folder`, and appends to its files. Nothing raises after that.
 
-    `start` holds the start event's own fields; its `run_id` and `slug` give way to those of an
-    earlier attempt. Hold `lock` to append to `metrics` or `events`.
+    `start` holds the start event's own fields; its `run_id`, `slug` and `created` give way to
+    those of an earlier attempt. Hold `lock` to append to `metrics` or `events`.
     """
 
     def __init__(self, folder: Path, start: Mapping[str, Any], problems: Problems) -> None:
@@ -52,7 +52,9 @@ class Journal:
             self._repair()
             self.metrics, self.system = (self._open(n, undo) for n in (files.METRICS, files.SYSTEM))
             self.start = {"type": "start", "format": FORMAT, "attempt": self.attempt, **start}
-            self.start |= {k: v for k, v in self.past.start.items() if k in ("run_id", "slug")}
+            self.start |= {
+                k: v for k, v in self.past.start.items() if k in ("run_id", "slug", "created")
+            }
             self.start |= owner.this_process()
             self.inherited = self.metrics.size, files.torn_tail(folder / files.EVENTS)[0]
             self._append_now(self.start)

@@ -81,6 +81,14 @@ def allocator_peaks() -> dict[int, float]:
     return {index: peak for index, peak in peaks.items() if peak}
 
 
+def allocator_memory(device: object) -> tuple[float, float, float]:
+    """The GiB that PyTorch has at most held, has reserved and holds now on one CUDA device."""
+    if not (cuda := _started_cuda()):
+        return 0.0, 0.0, 0.0
+    peak, reserved = cuda.max_memory_allocated(device), cuda.memory_reserved(device)
+    return peak / GIB, reserved / GIB, cuda.memory_allocated(device) / GIB
+
+
 def sample() -> dict[str, float]:
     """What can be had of each GPU's memory, utilisation, power and temperature."""
     values = {f"gpu/{index}/peak_allocated_gb": gb for index, gb in allocator_peaks().items()}

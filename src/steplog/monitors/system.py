@@ -21,17 +21,20 @@ class SystemMonitor:
 
     def sample(self) -> dict[str, float]:
         """Memory in GiB and CPU in percent, for the process, the machine and each GPU."""
+        values = self.host_sample() | gpu.sample()
+        return {name: round(float(value), 3) for name, value in values.items()}
+
+    def host_sample(self) -> dict[str, float]:
+        """The same without the GPUs, which can be slow to answer."""
         machine = psutil.virtual_memory()
         whole = Memory(machine.total - machine.available, machine.total)
         memory = limited_memory(machine.total) or whole
-        values = {
+        return {
             "process/rss_gb": self._process.memory_info().rss / gpu.GIB,
             "machine/memory_used_gb": memory.used / gpu.GIB,
             "machine/memory_total_gb": memory.total / gpu.GIB,
             **self._cpu(),
-            **gpu.sample(),
         }
-        return {name: round(float(value), 3) for name, value in values.items()}
 
     def _cpu(self) -> dict[str, float]:
         # Not psutil.cpu_percent(): its state is shared with the user's own calls.

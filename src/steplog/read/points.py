@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from steplog.journal import files
 from steplog.journal.feed import Feed, StoredJournal
 from steplog.journal.hiding import Cuts
+from steplog.records.decode import CONFIG_ENVELOPE
 from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord
 
 
@@ -47,6 +48,9 @@ def read_contents(folder: Path) -> Contents:
             contents.config = dict(record.config)
         elif isinstance(record, AlertRecord):
             contents.alerts.append(record)
+    if not contents.config:  # the flat form can have its config in the side file alone
+        side = files.read_json(folder / files.CONFIG) or {}
+        contents.config = {key: value for key, value in side.items() if key not in CONFIG_ENVELOPE}
     for name, points in logged.items():
         contents.series[name] = [
             Point(r.step, value, r.elapsed, r.time, cuts.hides(r.seq, name, r.step))

@@ -74,6 +74,10 @@ class Problems:
         self._held: deque[str] = deque(maxlen=_MOST_WARNINGS + 1)
         self._owed: str | None = None
 
+    def __reduce__(self) -> tuple[type["Problems"], tuple[()]]:
+        """A copy in another process starts afresh, and carries no secrets there."""
+        return Problems, ()
+
     def warn(self, topic: object, message: str) -> None:
         """Warn of a problem in the caller's own call; raise it there if strict."""
         if self._strict:

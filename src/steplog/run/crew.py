@@ -1,11 +1,9 @@
 """The threads that serve an open journal, and the order in which they end."""
 
-import copy
 import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 from steplog.journal.writer import Journal
@@ -14,7 +12,7 @@ from steplog.progress.board import Board
 from steplog.records.problems import Problems, SteplogError, describe
 from steplog.run.delivery import Delivery
 from steplog.run.keeper import Keeper
-from steplog.run.link import sink_names
+from steplog.run.link import facts_of, sink_names
 from steplog.run.recorder import Recorder
 from steplog.run.reporter import Reporter
 from steplog.run.worker import Worker
@@ -41,15 +39,13 @@ class Crew:
     def _status(self) -> dict[str, Any]:
         return {"step": self._recorder.step, "total_steps": self._journal.start["total_steps"]}
 
-    def add_sinks(self, sinks: Sequence[Sink], writer: str | None) -> None:
+    def add_sinks(self, sinks: Sequence[Sink]) -> None:
         """Start a delivery for each. Raises SteplogError if a required one does not open."""
         journal = self._journal
-        facts = {"name": self._run_dir.name, "id": journal.start["run_id"], "dir": journal.folder}
-        facts |= {"writer": writer, "attempt": journal.attempt}
-        facts |= {"tags": tuple(journal.start["tags"])}
+        facts = facts_of(journal.start, self._run_dir, journal.folder)
+        facts |= {"config": self._recorder.config, "state": "running"}
         for name, sink in zip(sink_names(sinks), sinks, strict=True):
-            own = {**facts, "config": MappingProxyType(copy.deepcopy(self._recorder.config))}
-            self._deliveries.append(Delivery(name, sink, journal, own, self._problems))
+            self._deliveries.append(Delivery(name, sink, journal, facts, self._problems))
             if isinstance(sink, TensorBoardSink):
                 self._tensorboard = sink.log_dir or self._run_dir.parent
         deadline = time.monotonic() + OPEN_TIMEOUT

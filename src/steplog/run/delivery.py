@@ -12,6 +12,7 @@ from typing import Any
 from steplog.journal.feed import Cursor
 from steplog.journal.writer import Journal
 from steplog.records.problems import Problems, describe
+from steplog.run import exits
 from steplog.run.link import Link
 from steplog.run.worker import Promise, Worker
 from steplog.sinks.base import Sink
@@ -112,6 +113,7 @@ class Delivery:
     def _open(self) -> bool:
         if not (self._link.is_open or self._given_up):
             self._try(lambda: self._link.open(self._facts, self._warn), self._writing, "open")
+            exits.register_last()  # the sink's library may have added an exit hook of its own
             if not self._tried_open:
                 self._tried_open = True
                 self.opened.resolve(self._link.is_open)

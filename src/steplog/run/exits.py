@@ -16,6 +16,7 @@ class Closable(Protocol):
 
 _open: dict[Closable, BaseException | None] = {}
 """Each open run, with the unhandled exception that the interpreter had shown before it began."""
+_exiting = False
 
 
 def state_after(error: BaseException | None) -> str:
@@ -47,8 +48,15 @@ def forget(run: Closable) -> None:
 
 def register_last() -> None:
     """Make the exit hook the newest, so that it runs before those of the sinks' libraries."""
-    atexit.unregister(_close_all)
-    atexit.register(_close_all)
+    if not _exiting:
+        atexit.unregister(_at_exit)
+        atexit.register(_at_exit)
+
+
+def _at_exit() -> None:
+    global _exiting
+    _exiting = True
+    _close_all()
 
 
 def _unhandled() -> BaseException | None:

@@ -1,9 +1,11 @@
 """Choosing and making a run's folder."""
 
+import contextlib
 import itertools
 import os
 import random
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from steplog.journal import files
@@ -42,6 +44,16 @@ def check_name(argument: str, name: object) -> None:
         )
     if len(name.encode()) > _LONGEST_NAME:
         raise ValueError(f"{argument} is longer than {_LONGEST_NAME} bytes")
+
+
+@contextlib.contextmanager
+def explained(parent: Path) -> Iterator[None]:
+    """Turn a failure of the disk into an error that names the folder and the cause."""
+    try:
+        yield
+    except OSError as error:
+        reason = f"{error.strerror}: {error.filename}" if error.filename else str(error)
+        raise SteplogError(f"cannot write a run in {parent} ({reason})") from error
 
 
 def generated_name(slug: str) -> str:

@@ -1,11 +1,13 @@
 """The link between a journal and one sink: what the sink has had, and giving it the rest."""
 
 import contextlib
+import copy
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import orjson
@@ -13,6 +15,7 @@ import orjson
 from steplog.journal import files
 from steplog.journal.feed import Cursor, Feed, Source
 from steplog.journal.hiding import settled
+from steplog.records.lines import unix_time
 from steplog.records.types import MetricRecord, Record
 from steplog.sinks.base import RunInfo, Sink
 
@@ -29,10 +32,24 @@ def sink_names(sinks: Sequence[Sink]) -> list[str]:
     return names
 
 
+def facts_of(start: Mapping[str, Any], run_dir: Path, folder: Path) -> dict[str, Any]:
+    """The fields of RunInfo that a journal's place and its start event give."""
+    return {
+        "name": run_dir.name,
+        "id": start["run_id"],
+        "dir": folder,
+        "writer": None if folder == run_dir else folder.name,
+        "attempt": start["attempt"],
+        "started": unix_time(start["created"]),
+        "tags": tuple(start.get("tags", ())),
+    }
+
+
 class Link:
     """Its methods raise what the sink raises, and can then be called again.
 
-    `pause` is called between batches. `lost` is passed on to the feed.
+    `pause` is called between batches, and `sift` says which records the sink gets, in what form.
+    `lost` is passed on to the feed.
     """
 
     def __init__(
@@ -43,6 +60,7 @@ class Link:
         folder: Path,
         *,
         pause: Callable[[], None] = lambda: None,
+        sift: Callable[[Iterable[Record]], Iterable[Record]] = iter,
         lost: Sequence[tuple[int, int, bytes]] = (),
     ) -> None:
         self.name = name
@@ -51,7 +69,8 @@ class Link:
         self.last_step: int | None = None
         self.unflushed = True
         self._source = source
-        self._pause = pause
+        self._pause, self._sift = pause, sift
+        self.delivered = 0
         self._path = folder / files.SINKS / f"{name}.cursor.json"
         self._written = self._saved_cursor()
         self._feed = Feed(source, self._written, lost=lost)
@@ -59,25 +78,29 @@ class Link:
 
     def _saved_cursor(self) -> Cursor:
         saved = files.read_json(self._path) or {}
-        seq, metrics, events = (saved.get(field) for field in ("seq", "metrics", "events"))
-        if not (type(seq) is int and type(metrics) is int and type(events) is int):
+        numbers: list[Any] = [saved.get(name) for name in asdict(Cursor())]
+        if not all(type(number) is int for number in numbers):
             return Cursor()
+        seq, metrics, events, step = numbers
         # A sink can be ahead of the files, if a crash lost what was waiting for the disk.
         metrics_end, events_end = self._source.inherited
-        return Cursor(seq, min(metrics, metrics_end), min(events, events_end))
+        return Cursor(seq, min(metrics, metrics_end), min(events, events_end), step)
 
     def open(self, facts: Mapping[str, Any], warn: Callable[[str], None]) -> None:
         """Open the sink. `facts` are the fields of RunInfo that all sinks share."""
-        info = RunInfo(**facts, resumed=self._written.seq > 0, history=self._history, warn=warn)
+        own = {**facts, "config": MappingProxyType(copy.deepcopy(facts["config"]))}
+        info = RunInfo(**own, resumed=self._written.seq > 0, history=self._history, warn=warn)
         self._call("open", info)
         self.is_open = True
 
     def write_next(self, until: Cursor | None = None) -> bool:
         """Give the sink one batch. False if there was none."""
-        self._batch = self._batch or tuple(self._feed.read(until))
+        self._batch = self._batch or self._feed.read(until)
         if not self._batch:
             return False
-        self.sink.write(self._batch)
+        if records := tuple(self._sift(self._batch)):
+            self.sink.write(records)
+        self.delivered += len(records)
         steps = (r.step for r in reversed(self._batch) if isinstance(r, MetricRecord))
         self.last_step = next(steps, self.last_step)
         self._batch, self._written, self.unflushed = (), self._feed.cursor, True

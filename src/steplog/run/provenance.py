@@ -22,13 +22,13 @@ _PACKAGES = frozenset(
 _JOB_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "AWS_BATCH_JOB_ID", "JOB_ID")
 
 
-def collect(redactor: Redactor) -> dict[str, Any]:
+def collect(redactor: Redactor, git_prefix: str) -> dict[str, Any]:
     """The fields of a start event that describe the surroundings."""
     job_id = next((os.environ[name] for name in _JOB_VARIABLES if os.environ.get(name)), None)
     return {
         "command": redactor.command([clean_text(word) for word in sys.orig_argv or sys.argv]),
         "cwd": _working_folder(),
-        "git": git_info(),
+        "git": git_info(git_prefix),
         "python": platform.python_version(),
         "platform": f"{platform.system()} {platform.release()} {platform.machine()}",
         "packages": {"steplog": __version__, **_packages()},
@@ -38,7 +38,7 @@ def collect(redactor: Redactor) -> dict[str, Any]:
     }
 
 
-def git_info(prefix: str = "STEPLOG") -> dict[str, Any]:
+def git_info(prefix: str) -> dict[str, Any]:
     """The commit, tag and dirty flag of the checkout with the script, or else the working folder.
 
     `<prefix>_GIT_HASH` and `<prefix>_GIT_TAG` override git, for containers without a checkout.

@@ -29,7 +29,7 @@ class Recorder:
     def __init__(
         self, journal: Journal, board: Board | None, redactor: Redactor, problems: Problems
     ) -> None:
-        self._journal, self._board = journal, board
+        self.journal, self._board = journal, board
         self._redactor, self._problems = redactor, problems
         self._capture = Capture(journal.store, problems)
         self._lock = journal.lock
@@ -63,7 +63,7 @@ class Recorder:
                 self.train_step = step
             line = self._metric_line(head, step, fields)
             if not self._append(line):
-                self._journal.lose(line, step)
+                self.journal.lose(line, step)
         inbox.append(fields)
 
     def _next_step(self) -> int:
@@ -80,14 +80,15 @@ class Recorder:
             return None
         values = self._capture.values(metrics, own_step=step is None)
         if step is not None:
-            step = self._step_or_none(step, "the next step is used")
+            step = self.step_or_none(step, "the next step is used")
         elif (own := values.pop("step", None)) is not None:
-            step = self._step_or_none(own, "it is stored as user/step")
+            step = self.step_or_none(own, "it is stored as user/step")
             if step is None:
                 values["user/step"] = own
         return step, self._capture.fields(values)
 
-    def _step_or_none(self, value: Any, consequence: str) -> int | None:
+    def step_or_none(self, value: Any, consequence: str) -> int | None:
+        """A value as a step, or None after a warning that ends with `consequence`."""
         try:
             return as_step(value)
         except Exception as error:  # noqa: BLE001 - a value runs its own code
@@ -113,6 +114,15 @@ class Recorder:
             self._kinds[kind] = entry
         return entry
 
+    def log_flat(self, fields: Mapping[str, Any]) -> None:
+        """Append a line in the flat form, whose fields are already JSON data."""
+        step = fields.get("step") if fields["type"] != "config" else None
+        with self._lock:
+            self._last_step = self._last_step if step is None else step
+            line = self.journal.envelope.line(fields, local=True)
+            if not self._append(line):
+                self.journal.lose(line, step)
+
     def log_config(self, config: object) -> None:
         try:
             check_config(config)
@@ -125,20 +135,20 @@ class Recorder:
         """Merge and record a config that is already plain and redacted."""
         with self._lock:
             self.config = merge(self.config, captured)
-            self._journal.write_config(self.config)
+            self.journal.write_config(self.config)
 
     def rewind(self, step: object) -> None:
-        if (target := self._step_or_none(step, "nothing is rewound")) is not None:
+        if (target := self.step_or_none(step, "nothing is rewound")) is not None:
             with self._lock:
                 self._last_step = self.train_step = target
-                self._journal.record({"type": "rewind", "step": target})
+                self.journal.record({"type": "rewind", "step": target})
 
     def define(self, key: object, goal: object) -> None:
         if not (isinstance(key, str) and isinstance(goal, str) and goal in ("min", "max")):
             self._problems.warn("define", "define takes a series' name, and goal='min' or 'max'")
             return
         with self._lock:
-            self._journal.event("goal", key=clean_text(key), goal=clean_text(goal))
+            self.journal.event("goal", key=clean_text(key), goal=clean_text(goal))
 
     def alert(self, message: object) -> None:
         try:
@@ -148,6 +158,6 @@ class Recorder:
         text = self._redactor.text(text)[:_LONGEST_ALERT]
         step = self.step
         with self._lock:
-            self._journal.event("alert", step=step, message=text)
+            self.journal.event("alert", step=step, message=text)
         place = "" if step is None else f" at step {step}"
         self._problems.announce(f"alert{place}: {text}")

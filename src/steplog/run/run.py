@@ -45,11 +45,13 @@ class Run:
     def __init__(
         self,
         folder: Path | Callable[[], Path],
+        rank: int,
         is_main: bool,
         problems: Problems,
         writing: Writing | None = None,
     ) -> None:
         self._folder = folder
+        self._rank = rank
         self._is_main = is_main
         self._problems = problems
         self._writing = writing
@@ -163,7 +165,7 @@ class Run:
             self._problems.raise_owed()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _copy, (self._folder, self._is_main, self.step)
+        return _copy, (self._folder, self._rank, self._is_main, self.step)
 
     def __repr__(self) -> str:
         place = repr(str(self._folder)) if isinstance(self._folder, Path) else "on another rank"
@@ -212,9 +214,9 @@ class Run:
         self._stop_writing("this run belongs to the parent process")
 
 
-def _copy(folder: Path | Callable[[], Path], is_main: bool, step: int | None) -> Run:
+def _copy(folder: Path | Callable[[], Path], rank: int, is_main: bool, step: int | None) -> Run:
     """What a pickled run becomes: it knows its folder, and writes nothing."""
-    run = Run(folder, is_main, Problems())
+    run = Run(folder, rank, is_main, Problems())
     run._final_step = step
     run._why_ignored = "this is a copy of a run that is open elsewhere" if is_main else None
     return run

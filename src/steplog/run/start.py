@@ -1,6 +1,7 @@
 """`init`: from arguments to an open run."""
 
 import os
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
@@ -10,11 +11,13 @@ from steplog.journal.writer import Journal
 from steplog.progress.board import Board
 from steplog.progress.display import STYLES
 from steplog.records.config import capture_config, check_config
-from steplog.records.problems import Problems, SteplogError
+from steplog.records.lines import timestamp
+from steplog.records.problems import Problems
 from steplog.records.redact import Redactor
 from steplog.run import arguments, folder, provenance
 from steplog.run.crew import Crew
 from steplog.run.launch import Meeting
+from steplog.run.link import sink_names
 from steplog.run.ranks import Rank, detect
 from steplog.run.recorder import Recorder
 from steplog.run.run import Run, Writing
@@ -80,27 +83,23 @@ def init(
     fixed = parent / name if name and (resume or writer) else None
     meeting = Meeting(parent, name)
     if not is_main and (ranks == "main" or writer):
-        return Run(fixed or meeting, False, problems)
+        return Run(fixed or meeting, me.number, False, problems)
 
-    # The command line and the config come first: they teach the redactor their secrets.
-    start = provenance.collect(redactor)
+    # The command line and the config teach the redactor secrets that may also stand elsewhere.
+    start = start_fields(redactor, me, folder.random_slug())
     captured = None if config is None else capture_config(config, redactor, problems)
-    start["command"] = redactor.command(start["command"])
-    start |= {"run_id": os.urandom(6).hex(), "slug": folder.random_slug()}
-    start |= {"tags": redactor.tree(tags), "total_steps": total_steps}
-    start |= {"rank": me.number, "world_size": me.size, "rank_source": me.source}
-    try:
-        if not is_main:
+    sink_objects = sink_objects if is_main else []
+    start |= {"command": redactor.command(start["command"]), "tags": redactor.tree(tags)}
+    start |= {"total_steps": total_steps, "sinks": sink_names(sink_objects)}
+    with folder.explained(parent):
+        if is_main:
+            run_dir, place = _make_folder(parent, name, start["slug"], resume, writer)
+        else:
             run_dir = meeting()
             place = folder.make_or_reuse(run_dir, files.RANKS, str(me.number))
-        else:
-            run_dir, place = _make_folder(parent, name, start["slug"], resume, writer)
         journal = Journal(place, start, problems)
         if is_main and me.size != 1:
             meeting.publish(run_dir)
-    except OSError as error:
-        reason = f"{error.strerror}: {error.filename}" if error.filename else str(error)
-        raise SteplogError(f"cannot write a run in {parent} ({reason})") from error
 
     shown = progress if is_main else None
     board = Board(run_dir.name, total_steps, journal.envelope.elapsed) if shown else None
@@ -110,9 +109,9 @@ def init(
     if captured is not None:
         recorder.add_config(captured)
     crew = Crew(journal, recorder, run_dir, problems)
-    run = Run(run_dir, is_main, problems, Writing(recorder, crew, board, redactor))
+    run = Run(run_dir, me.number, is_main, problems, Writing(recorder, crew, board, redactor))
     try:
-        crew.add_sinks(sink_objects if is_main else [], writer)
+        crew.add_sinks(sink_objects)
         if system:
             crew.add_sampler()
         if shown and board:
@@ -121,6 +120,16 @@ def init(
         run._close(error, None, timeout=1.0)
         raise
     return run
+
+
+def start_fields(
+    redactor: Redactor, me: Rank, slug: str, git_prefix: str = "STEPLOG"
+) -> dict[str, Any]:
+    """What a start event holds before any of `init`'s options are added."""
+    identity = {"run_id": os.urandom(6).hex(), "slug": slug, "created": timestamp(time.time())}
+    options: dict[str, Any] = {"tags": [], "total_steps": None, "sinks": []}
+    ranks = {"rank": me.number, "world_size": me.size, "rank_source": me.source}
+    return identity | options | provenance.collect(redactor, git_prefix) | ranks
 
 
 def _check_names(name: Any, writer: Any, resume: bool, resume_step: object) -> None:

@@ -10,12 +10,17 @@ from steplog.records.types import (
     RewindRecord,
 )
 from steplog.sinks.base import RunInfo, Sink
+from steplog.sinks.dllogger import DLLoggerSink
+from steplog.sinks.mlflow import MLflowSink
 from steplog.sinks.tensorboard import TensorBoardSink
+from steplog.sinks.wandb import WandBSink
 
 __all__ = [
     "AlertRecord",
     "ConfigRecord",
+    "DLLoggerSink",
     "EndRecord",
+    "MLflowSink",
     "MetricRecord",
     "Record",
     "ResumeRecord",
@@ -23,4 +28,5 @@ __all__ = [
     "RunInfo",
     "Sink",
     "TensorBoardSink",
+    "WandBSink",
 ]

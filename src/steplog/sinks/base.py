@@ -20,9 +20,13 @@ class RunInfo:
     """The journal's folder. Keep any state of your own under `dir / "sinks"`."""
     writer: str | None
     attempt: int
+    started: float
+    """When the first attempt began, in Unix time."""
     tags: tuple[str, ...]
     config: Mapping[str, Any]
     """The merged config when the attempt began. Later ones arrive as records."""
+    state: str
+    """It is `running` or, when `sync` opens the sink, the run's state at that time."""
     resumed: bool
     """Whether this sink has been sent some of the journal before."""
     history: Callable[[], Iterator[Record]]

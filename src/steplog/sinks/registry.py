@@ -1,13 +1,22 @@
 """From the `sinks` argument to sink objects."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from steplog.sinks.base import Sink
+from steplog.records.types import Record
+from steplog.sinks.base import RunInfo, Sink
+from steplog.sinks.dllogger import DLLoggerSink
+from steplog.sinks.mlflow import MLflowSink
 from steplog.sinks.tensorboard import PLATFORM_VARIABLE, TensorBoardSink
+from steplog.sinks.wandb import WandBSink
 
-_BUILT_IN: dict[str, Callable[[], Sink]] = {"tensorboard": TensorBoardSink}
+_BUILT_IN: dict[str, Callable[[], Sink]] = {
+    "tensorboard": TensorBoardSink,
+    "wandb": WandBSink,
+    "dllogger": DLLoggerSink,
+    "mlflow": MLflowSink,
+}
 
 
 def resolve(sinks: Any) -> list[Sink]:
@@ -32,7 +41,29 @@ def _split(names: str) -> list[str]:
 def _named(name: str, origin: str) -> Sink:
     if name.lower() in _BUILT_IN:
         return _BUILT_IN[name.lower()]()
-    raise ValueError(f"unknown sink {name!r}{origin}; the known ones are {', '.join(_BUILT_IN)}")
+    from importlib.metadata import entry_points  # slow to import, and rarely needed
+
+    added = entry_points(group="steplog.sinks")
+    if name not in added.names:
+        known = ", ".join(sorted({*_BUILT_IN, *added.names}))
+        raise ValueError(f"unknown sink {name!r}{origin}; the known ones are {known}")
+    try:
+        return _checked(added[name].load()())
+    except ImportError as error:
+        return _Unavailable(name, error)
+
+
+class _Unavailable(Sink):
+    """Another package's sink whose library is missing. It warns as a built-in one would."""
+
+    def __init__(self, name: str, error: ImportError) -> None:
+        self.name, self._error = name, error
+
+    def open(self, run_info: RunInfo) -> None:
+        raise self._error
+
+    def write(self, records: Sequence[Record]) -> None:
+        raise self._error
 
 
 def _checked(sink: Any) -> Sink:

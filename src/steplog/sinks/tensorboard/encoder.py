@@ -5,6 +5,7 @@ from typing import Any
 
 from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord, Record, RewindRecord
 from steplog.sinks.base import RunInfo
+from steplog.sinks.naming import title
 from steplog.sinks.tensorboard import summaries
 
 
@@ -30,7 +31,7 @@ class Encoder:
                 self.skipped |= any(step > record.step for step, _ in self._last.values())
             elif isinstance(record, ConfigRecord) and self._config is None:
                 self._config = record.config
-                yield summaries.hparams_event(record.time, self._title, record.config)
+                yield summaries.hparams_event(record.time, title(self._run), record.config)
             elif isinstance(record, ConfigRecord):  # the HParams tab reads a run's first only
                 self.skipped |= record.config != self._config
 
@@ -43,10 +44,6 @@ class Encoder:
             elif not isinstance(record, RewindRecord):
                 yield from self.encode([record])
         yield from self.encode(config)
-
-    @property
-    def _title(self) -> str:
-        return "/".join(filter(None, (self._run.name, self._run.writer)))
 
     def _values(self, time: float, step: int, values: list[tuple[str, Any]]) -> bytes:
         return summaries.values_event(time, step, values, self._run.warn)

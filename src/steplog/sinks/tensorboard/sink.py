@@ -6,7 +6,6 @@ step or a changed config marks the files stale, and the next flush writes them a
 """
 
 import functools
-import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING
 from steplog.records.problems import describe
 from steplog.records.types import Record
 from steplog.sinks.base import RunInfo, Sink
+from steplog.sinks.naming import name_for
 
 if TYPE_CHECKING:
     from steplog.sinks.tensorboard.folder import EventFolder
@@ -32,9 +32,7 @@ class TensorBoardSink(Sink):
     def __init__(self, log_dir: str | os.PathLike[str] | None = None, *, required: bool = False):
         super().__init__(required=required)
         self.log_dir = None if log_dir is None else Path(log_dir).expanduser().absolute()
-        self.name = "tensorboard"
-        if self.log_dir:
-            self.name += f"-{hashlib.sha256(bytes(self.log_dir)).hexdigest()[:8]}"
+        self.name = name_for("tensorboard", self.log_dir)
 
     def open(self, run_info: RunInfo) -> None:
         # Imported here, on the sink's own thread, because they load protobuf.

@@ -40,6 +40,12 @@ def values_event(
     return tfevents.frame(event) if event.summary.value else b""
 
 
+def markdown_event(time: float, step: int, tag: str, markdown: str) -> bytes:
+    """One record of text that its author means to be rendered."""
+    summary = {"value": [{"tag": tag, **_text([markdown], [1])}]}
+    return tfevents.frame(tfevents.Event(wall_time=time, step=step, summary=summary))
+
+
 def hparams_event(time: float, name: str, config: Mapping[str, Any]) -> bytes:
     """The record that fills the HParams tab. The run's own scalars become its metrics."""
     hparams = [{"key": key, "value": _hparam(value)} for key, value in leaves(config)]

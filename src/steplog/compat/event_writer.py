@@ -1,0 +1,125 @@
+"""The part of torch's SummaryWriter that the TensorBoard drop-ins offer."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from steplog.compat.pump import Pump
+from steplog.records import arrays
+from steplog.records.histogram import Histogram
+from steplog.records.image import Image
+from steplog.records.plain import clean_text, key_text
+from steplog.records.problems import Problems, describe
+from steplog.records.values import as_step
+
+
+class EventWriter:
+    """Writes straight into `log_dir`. Opening raises OSError; after that nothing raises."""
+
+    def __init__(self, log_dir: str | os.PathLike[str]) -> None:
+        from steplog.sinks.tensorboard.folder import EventFolder  # loads protobuf
+
+        self.log_dir = os.fspath(log_dir)
+        self._problems = Problems()
+        folder = EventFolder(Path(log_dir).expanduser().absolute(), os.urandom(4).hex())
+        folder.start(replace=False)
+
+        def write(events: list[bytes]) -> None:
+            if not folder.is_open:  # a failed write may have torn the file
+                folder.start(replace=False)
+            folder.append(b"".join(events))
+
+        name = f"TensorBoard in {self.log_dir}"
+        self._pump = Pump(name, write, lambda state: folder.close(), self._problems, batch=256)
+
+    def add_scalar(
+        self,
+        tag: str,
+        scalar_value: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+        new_style: bool = False,
+        double_precision: bool = False,
+    ) -> None:
+        """Write a number or a one-element tensor. The last two arguments change nothing."""
+        value = scalar_value
+        self._add(
+            tag,
+            lambda: float(arrays.only_item(value) if arrays.is_array(value) else value),
+            global_step,
+            walltime,
+        )
+
+    def add_image(
+        self,
+        tag: str,
+        img_tensor: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+        dataformats: str | None = None,
+    ) -> None:
+        """Write anything that `steplog.Image` takes. Without `dataformats`, the shape decides."""
+        self._add(tag, lambda: as_image(img_tensor, dataformats), global_step, walltime)
+
+    def add_histogram(
+        self,
+        tag: str,
+        values: Any,
+        global_step: Any = None,
+        bins: Any = "tensorflow",
+        walltime: float | None = None,
+        max_bins: int | None = None,
+    ) -> None:
+        """Write a distribution in equal bins: `bins` of them if that is a number, else 64."""
+        count = bins if isinstance(bins, int) else max_bins or 64
+        self._add(tag, lambda: Histogram(values, count), global_step, walltime)
+
+    def add_text(
+        self, tag: str, text_string: str, global_step: Any = None, walltime: float | None = None
+    ) -> None:
+        """Write Markdown, under `<tag>/text_summary`."""
+        self._add(tag, lambda: clean_text(str(text_string)), global_step, walltime)
+
+    def flush(self) -> None:
+        """Wait until all that was added is in the file."""
+        self._pump.flush()
+
+    def close(self) -> None:
+        """Flush and close. Closing again does nothing."""
+        self._pump.close()
+
+    def _add(self, tag: Any, make: Callable[[], Any], step: Any, walltime: float | None) -> None:
+        from steplog.sinks.tensorboard import summaries
+
+        name = "?"
+        try:
+            name, value = key_text(tag), make()
+            place = (
+                time.time() if walltime is None else walltime,
+                as_step(0 if step is None else step),
+            )
+            if isinstance(value, str):
+                event = summaries.markdown_event(*place, f"{name}/text_summary", value)
+            else:
+                event = summaries.values_event(*place, [(name, value)], self._warn)
+        except Exception as error:  # noqa: BLE001 - a value runs its own code
+            self._problems.report(name, f"{name!r} is left out of TensorBoard ({describe(error)})")
+        else:
+            self._pump.put(event, len(event) + 100)
+
+    def _warn(self, message: str) -> None:
+        self._problems.report(message, message)
+
+
+def as_image(data: Any, layout: str | None = None) -> Image:
+    """An Image whose axes are named by `layout`, such as "NCHW". A batch goes side by side."""
+    if isinstance(data, Image) or layout is None:
+        return data if isinstance(data, Image) else Image(data)
+    array, layout = arrays.as_numpy(data), layout.upper()
+    for axis in "NC":
+        if axis not in layout:
+            array, layout = array[None], axis + layout
+    array = array.transpose([layout.index(axis) for axis in "HNWC"])
+    return Image(array.reshape(array.shape[0], -1, array.shape[3]))

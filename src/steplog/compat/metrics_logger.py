@@ -1,0 +1,209 @@
+"""MetricsLogger: JSONL with baseline fields, in a folder that is a steplog run."""
+
+import contextlib
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+import orjson
+
+from steplog.compat.flat import flat_fields
+from steplog.journal import files
+from steplog.journal.writer import Journal
+from steplog.monitors import gpu
+from steplog.monitors.system import SystemMonitor
+from steplog.records.config import capture_config, merge
+from steplog.records.decode import CONFIG_ENVELOPE
+from steplog.records.names import stored_kind
+from steplog.records.plain import key_text
+from steplog.records.problems import Problems
+from steplog.records.redact import Redactor
+from steplog.run import arguments, folder, provenance
+from steplog.run.crew import Crew
+from steplog.run.ranks import detect
+from steplog.run.recorder import Recorder
+from steplog.run.run import Run, Writing
+from steplog.run.start import start_fields
+
+_SAMPLE_LASTS = 1.0
+_RESOURCES = {
+    "mem/system_rss_gb": "process/rss_gb",
+    "mem/system_used_gb": "machine/memory_used_gb",
+    "mem/system_total_gb": "machine/memory_total_gb",
+    "mem/cpu_percent": "process/cpu_percent",
+}
+_GPU_RESOURCES = ("mem/gpu_peak_gb", "mem/gpu_reserved_gb", "mem/gpu_current_gb")
+
+
+def get_git_info() -> dict[str, str | None]:
+    """`git_hash` and `git_tag`, from PAWN_GIT_HASH and PAWN_GIT_TAG or from git, else None."""
+    git = provenance.git_info(_git_prefix())
+    return {"git_hash": git["hash"], "git_tag": git["tag"]}
+
+
+_get_git_info = get_git_info
+
+
+def _git_prefix() -> str:
+    return (
+        "PAWN" if os.environ.get("PAWN_GIT_HASH") or os.environ.get("PAWN_GIT_TAG") else "STEPLOG"
+    )
+
+
+class MetricsLogger:
+    """Each call adds one line to `metrics.jsonl`, in `<run_prefix>_<time>[_<suffix>]_<slug>`."""
+
+    def __init__(
+        self,
+        log_dir: str | os.PathLike[str],
+        run_prefix: str = "run",
+        device: Any = "cpu",
+        slug: str | None = None,
+        suffix: str = "",
+    ) -> None:
+        parent = arguments.as_folder(log_dir)
+        self.slug = slug or folder.random_slug()
+        self._redactor = redactor = Redactor()
+        self._problems = problems = Problems(scrub=redactor.text)
+        start = start_fields(redactor, detect(lambda message: None), self.slug, _git_prefix())
+        with folder.explained(parent):
+            self.run_dir = _make_folder(
+                parent, run_prefix, "_".join(filter(None, (suffix, self.slug)))
+            )
+            journal = Journal(self.run_dir, start, problems)
+        self.metrics_path = self.path = self.run_dir / files.METRICS
+        recorder = Recorder(journal, None, redactor, problems)
+        crew = Crew(journal, recorder, self.run_dir, problems)
+        self._run = Run(self.run_dir, 0, True, problems, Writing(recorder, crew, None, redactor))
+        crew.add_sampler()
+        self._origin = {"slug": self.slug, "hostname": journal.start["host"]}
+        self._origin |= {"git_hash": start["git"]["hash"], "git_tag": start["git"]["tag"]}
+        self._config: dict[str, Any] | None = {}  # None once config.json is the user's own
+        self._device = device if str(device).startswith("cuda") else None
+        self._resources = _Resources()
+
+    def log_config(self, /, **fields: Any) -> None:
+        """Add a config record with these fields at its top level."""
+        if recorder := self._run._active():
+            own = self._captured(fields)
+            if self._config is not None:
+                self._config = merge(self._config, own)
+                recorder.journal.store(files.CONFIG, _indented(self._config))
+            taken = ("type", "timestamp", "elapsed")
+            own = {f"user/{key}" if key in taken else key: value for key, value in own.items()}
+            recorder.log_flat({"type": "config", **own, **self._origin})
+
+    def write_config_json(self, /, **fields: Any) -> Path:
+        """Write `config.json`, and no record. From now on only this method replaces that file."""
+        self._config = None
+        origin = {key: value for key, value in self._origin.items() if key != "hostname"}
+        content = _indented(self._captured(fields) | origin)
+        if self._run._recorder:
+            self._run._recorder.journal.store(files.CONFIG, content)
+        else:  # final results are often written after the close
+            files.replace(self.run_dir / files.CONFIG, content)
+        return self.run_dir / files.CONFIG
+
+    def log_train(self, step: Any, epoch: Any = None, **metrics: Any) -> None:
+        """Add a `train` record."""
+        self.log(metrics, step, epoch, "train")
+
+    def log_val(self, step: Any, epoch: Any = None, **metrics: Any) -> None:
+        """Add a `val` record."""
+        self.log(metrics, step, epoch, "val")
+
+    def log(
+        self,
+        metrics: Mapping[str, Any],
+        step: Any = None,
+        epoch: Any = None,
+        record_type: str = "train",
+        include_resources: bool = True,
+    ) -> None:
+        """Add a record of any type. A `step` or `epoch` in `metrics` wins over the argument."""
+        if not (recorder := self._run._active()):
+            return
+        if not isinstance(metrics, Mapping):
+            self._problems.report("metrics", f"log takes a mapping, not {type(metrics).__name__}")
+            return
+        values = {**({} if epoch is None else {"epoch": epoch}), **metrics}
+        head: dict[str, Any] = {"type": stored_kind(key_text(record_type))}
+        if (step := values.pop("step", step)) is not None:
+            if (whole := recorder.step_or_none(step, "it is stored as user/step")) is None:
+                values["step"] = step
+            else:
+                head["step"] = whole
+        resources = self._resources.recent(self._device) if include_resources else {}
+        fields = flat_fields(values, self._problems)
+        recorder.log_flat(head | fields | {k: v for k, v in resources.items() if k not in fields})
+
+    def close(self) -> None:
+        """End the run. Closing again does nothing."""
+        self._run.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        self._run.__exit__(kind, error, trace)
+
+    def _captured(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """A field of the envelope's name is the envelope's, or else moves to `user/`."""
+        config = capture_config(fields, self._redactor, self._problems)
+        return {
+            f"user/{key}" if key in CONFIG_ENVELOPE else key: value
+            for key, value in config.items()
+            if key not in CONFIG_ENVELOPE or value != self._origin[key]
+        }
+
+
+class _Resources:
+    """The `mem/*` fields, sampled at most once a second."""
+
+    def __init__(self) -> None:
+        self._monitor = SystemMonitor()
+        self._monitor.host_sample()  # CPU figures need an earlier sample
+        self._fields: dict[str, float] = {}
+        self._due = 0.0
+
+    def recent(self, device: Any) -> dict[str, float]:
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + _SAMPLE_LASTS
+            # A monitor that fails leaves the last sample in place.
+            with contextlib.suppress(Exception):
+                sample = self._monitor.host_sample()
+                self._fields |= {
+                    ours: round(sample.get(theirs, 0.0), 3) for ours, theirs in _RESOURCES.items()
+                }
+                if device is not None:
+                    memory = (round(gb, 3) for gb in gpu.allocator_memory(device))
+                    self._fields.update(zip(_GPU_RESOURCES, memory, strict=True))
+        return self._fields
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Resources, ()
+
+
+def _indented(config: Mapping[str, Any]) -> bytes:
+    return orjson.dumps(config, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+
+
+def _make_folder(parent: Path, prefix: str, ending: str) -> Path:
+    """Programs parse the name, so one that is taken moves on by a second and gets no number."""
+    now = time.time()
+    while True:
+        name = f"{prefix}_{time.strftime('%Y%m%d_%H%M%S', time.localtime(now))}_{ending}"
+        folder.check_name("the folder's name", name)
+        parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            (parent / name).mkdir()
+            return parent / name
+        now += 1

@@ -1,0 +1,95 @@
+"""The lines of a journal, read back as records."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from types import MappingProxyType
+from typing import Any
+
+import orjson
+
+from steplog.records.config import merge
+from steplog.records.lines import unix_time
+from steplog.records.media import Locate, unpack
+from steplog.records.names import leaves, series_name
+from steplog.records.types import (
+    AlertRecord,
+    ConfigRecord,
+    EndRecord,
+    MetricRecord,
+    Record,
+    ResumeRecord,
+    RewindRecord,
+)
+
+CONFIG_ENVELOPE = ("slug", "hostname", "git_hash", "git_tag")
+
+
+class Decoder:
+    """Turns the lines of one journal into records. Raises ValueError for a damaged line.
+
+    It also takes the flat form, which `compat.MetricsLogger` writes. There a config line holds
+    one call's fields at its top level, values can be nested, and the step can be missing.
+    """
+
+    def __init__(self, locate: Locate, step: int = -1) -> None:
+        self._locate = locate
+        self._flat_config: dict[str, Any] = {}
+        self.step = step
+        """The step of the last metric line, from which a line without one goes on."""
+
+    def record(self, line: bytes, seq: int) -> Record:
+        """A line of `metrics.jsonl`."""
+        try:
+            fields = orjson.loads(line)
+            kind, when = fields.pop("type"), datetime.fromisoformat(fields.pop("timestamp"))
+            stamp = seq, when.timestamp(), float(fields.pop("elapsed"))
+            if kind == "config":
+                config = fields["config"] if when.tzinfo else self._merged(fields)
+                return ConfigRecord(*stamp, MappingProxyType(config))
+            if kind == "resume":
+                return ResumeRecord(*stamp, _whole(fields["attempt"]))
+            if kind == "rewind":
+                return RewindRecord(*stamp, _whole(fields["step"]))
+            step = _whole(fields.pop("step", max(0, self.step + (kind == "train"))))
+            if line.find(b"{", 1) > 0:
+                fields = self._unnest(fields)
+            if kind != "train":
+                fields = {series_name(kind, key): value for key, value in fields.items()}
+        except KeyError as error:
+            raise ValueError(f"the field {error} is missing") from None
+        except (TypeError, AttributeError, OverflowError, OSError) as error:
+            raise ValueError(f"not a record ({error})") from None
+        self.step = step
+        return MetricRecord(*stamp, str(kind), step, MappingProxyType(fields))
+
+    def _merged(self, fields: dict[str, Any]) -> dict[str, Any]:
+        own = {key: value for key, value in fields.items() if key not in CONFIG_ENVELOPE}
+        self._flat_config = merge(self._flat_config, own)
+        return self._flat_config
+
+    def _unnest(self, fields: dict[str, Any]) -> dict[str, Any]:
+        nonfinite = fields.pop("_nonfinite", {})
+        values = {}
+        for key, value in fields.items():
+            if not isinstance(value, dict):
+                values[key] = value
+            elif "_type" in value:
+                if (media := unpack(value, self._locate)) is not None:
+                    values[key] = media
+            elif not key.startswith("_"):  # else a field of a later version
+                values.update(leaves(value, f"{key}/"))
+        return values | {key: float(text) for key, text in nonfinite.items() if key in values}
+
+
+def event_record(event: Mapping[str, Any], seq: int) -> Record:
+    """The record for an `alert` or `end` line of `events.jsonl`."""
+    stamp = seq, unix_time(event["timestamp"]), event["elapsed"]
+    if event["type"] == "alert":
+        return AlertRecord(*stamp, event.get("step"), event.get("message", ""))
+    return EndRecord(*stamp, event.get("state", "finished"))
+
+
+def _whole(value: Any) -> int:
+    if type(value) is not int or value >= 2**63:
+        raise TypeError(f"{value!r:.40} is not a whole number")
+    return value

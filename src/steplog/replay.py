@@ -1,0 +1,93 @@
+"""`sync`: a stored journal, replayed into sinks."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from steplog.journal import files
+from steplog.journal.attempts import read_attempts
+from steplog.journal.feed import Feed, StoredJournal
+from steplog.journal.hiding import sieve
+from steplog.read.view import load_run
+from steplog.records.problems import Problems, SteplogError, describe
+from steplog.records.redact import Redactor
+from steplog.records.types import ConfigRecord, Record
+from steplog.run.link import Link, facts_of, sink_names
+from steplog.sinks import registry
+from steplog.sinks.base import Sink
+
+_BATCHES_A_FLUSH = 1000
+
+
+def sync(run_dir: str | os.PathLike[str], sinks: Iterable[str | Sink]) -> dict[str, int]:
+    """Send each sink what it has not had of a run, and return how many records that was.
+
+    Points that a rewind hid are left out, and records keep their original times. Running it again
+    duplicates nothing. If a sink fails, the others are still served, and SteplogError is raised.
+    """
+    if sinks is None:
+        raise TypeError("sync needs sinks, such as ['wandb']")
+    root, resolved = load_run(run_dir).dir, registry.resolve(sinks)
+    named = dict(zip(sink_names(resolved), resolved, strict=True))
+    sent, failures = dict.fromkeys(named, 0), []
+    problems = Problems(scrub=(redactor := Redactor()).text)
+    for folder in (root, *sorted(root.glob(f"{files.WRITERS}/*/"))):
+        replay = _Replay(root, folder, problems)
+        for name, sink in named.items():
+            try:
+                sent[name] += replay.into(name, sink)
+            except Exception as error:  # noqa: BLE001 - the boundary with the sink's code
+                failures.append((f"{name}: {describe(error)}", error))
+    if failures:
+        reasons = redactor.text("; ".join(reason for reason, _ in failures))
+        raise SteplogError(f"could not sync {root} to {reasons}") from failures[0][1]
+    return sent
+
+
+class _Replay:
+    """One journal, as it is now."""
+
+    def __init__(self, root: Path, folder: Path, problems: Problems) -> None:
+        self._root, self._folder, self._problems = root, folder, problems
+        self._attempts = read_attempts(folder)
+        self._source = StoredJournal(folder)
+        self._config: dict[str, object] = {}
+        self._sift = sieve(self._noting_config())
+
+    def _noting_config(self) -> Iterable[Record]:
+        def on_damage(offset: int, fault: str) -> None:
+            place = f"{self._folder / files.METRICS}, byte {offset}"
+            self._problems.report(
+                self._folder, f"skipping damaged lines, the first in {place}: {fault}"
+            )
+
+        for record in Feed(self._source, on_damage=on_damage).all():
+            if isinstance(record, ConfigRecord):
+                self._config = dict(record.config)
+            yield record
+
+    def into(self, name: str, sink: Sink) -> int:
+        if not self._attempts:
+            raise SteplogError(f"{self._folder / files.EVENTS} has no start event")
+        last = self._attempts[-1]
+        if last.state == "running" and name in last.start.get("sinks", ()):
+            raise SteplogError("the run is still running, and feeds this sink itself")
+        if not os.access(self._folder, os.W_OK):
+            raise SteplogError(f"{self._folder} is read-only, so what was sent cannot be noted")
+        facts = facts_of(last.start, self._root, self._folder)
+        facts |= {"config": self._config, "state": last.state}
+        link = Link(name, sink, self._source, self._folder, sift=self._sift)
+        link.open(
+            facts, lambda text: self._problems.report((name, text), f"the sink {name}: {text}")
+        )
+        try:
+            batches = 0
+            while link.write_next():
+                if (batches := batches + 1) % _BATCHES_A_FLUSH == 0:
+                    link.flush()
+        finally:
+            try:
+                link.flush()
+            finally:
+                link.close()
+        return link.delivered

@@ -1,0 +1,114 @@
+"""The DLLogger sink. NVIDIA's library is not on PyPI, so the format is written directly."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from steplog.journal.files import torn_tail
+from steplog.records import dllogger
+from steplog.records.names import leaves
+from steplog.records.plain import Plain
+from steplog.records.problems import describe
+from steplog.records.text import Text
+from steplog.records.types import ConfigRecord, MetricRecord, Record
+from steplog.sinks.naming import name_for
+from steplog.sinks.once import OnceSink
+
+_DEFAULT_FILE = "dllogger.json"
+
+
+class DLLoggerSink(OnceSink):
+    """NVIDIA's DLLogger format: a JSON stream, lines on stdout, or both.
+
+    Args:
+        json_file: Appended to. A relative path is inside the run's folder. None writes no file.
+        stdout: Also print each record.
+        verbosity: -1 writes metadata only, 0 leaves out `verbose_keys`, and 1 writes everything.
+        verbose_keys: Patterns, such as `"grad/*"`, of the series that need verbosity 1.
+        metadata: By series, such as `{"loss": {"unit": "nat", "format": ":.3f"}}`.
+    """
+
+    def __init__(
+        self,
+        json_file: str | os.PathLike[str] | None = _DEFAULT_FILE,
+        *,
+        stdout: bool = False,
+        verbosity: int = 0,
+        verbose_keys: Iterable[str] = (),
+        metadata: Mapping[str, Mapping[str, Any]] | None = None,
+        required: bool = False,
+    ) -> None:
+        super().__init__(required=required)
+        if verbosity not in (-1, 0, 1):
+            raise ValueError(f"verbosity must be -1, 0 or 1, not {verbosity!r}")
+        if not (json_file or stdout):
+            raise ValueError("a DLLoggerSink needs a json_file, or stdout=True")
+        if not all(isinstance(entry, Mapping) for entry in (metadata or {}).values()):
+            raise TypeError("metadata must map each series to a mapping, such as {'unit': 's'}")
+        self._file = Path(json_file).expanduser() if json_file else None
+        self._stdout = stdout
+        patterns = [verbose_keys] if isinstance(verbose_keys, str) else list(verbose_keys)
+        self._left_out = {-1: ["*"], 0: patterns, 1: []}[verbosity]
+        self._metadata = Plain(lambda complaint: None).convert(metadata or {})
+        place = None if json_file == _DEFAULT_FILE else self._file or "stdout"
+        self.name = name_for("dllogger", place)
+
+    def connect(self) -> bool:
+        if self._file is None:
+            return True
+        path = self.run.dir / self._file
+        path.parent.mkdir(parents=True, exist_ok=True)
+        whole, torn = torn_tail(path)
+        if torn:  # its record is sent again
+            os.truncate(path, whole)
+        described = self._metadata.items() if self.run.state == "running" or not whole else ()
+        self._append("".join(dllogger.metadata_line(time.time(), 0.0, *each) for each in described))
+        return whole > 0
+
+    def send(self, records: Sequence[Record]) -> None:
+        messages = list(self._messages(records))
+        self._append("".join(dllogger.log_line(r.time, r.elapsed, s, d) for r, s, d in messages))
+        if self._stdout:
+            lines = (dllogger.console_line(r.time, s, d, self._metadata) for r, s, d in messages)
+            try:
+                encoding = sys.stdout.encoding or "utf-8"
+                sys.stdout.write(
+                    "".join(lines).encode(encoding, "backslashreplace").decode(encoding)
+                )
+                sys.stdout.flush()
+            except (OSError, ValueError, AttributeError) as error:  # the file must go on
+                self.run.warn(f"cannot print ({describe(error)})")
+
+    def _messages(self, records: Sequence[Record]) -> Iterator[tuple[Record, Any, dict[str, Any]]]:
+        for record in records:
+            step: Any
+            if isinstance(record, ConfigRecord):
+                step, items = dllogger.PARAMETER, leaves(record.config)
+            elif isinstance(record, MetricRecord):
+                step, items = record.step, iter(record.values.items())
+            else:
+                continue
+            data = {
+                key: value.text if isinstance(value, Text) else value
+                for key, value in items
+                if isinstance(value, int | float | str | list | dict | Text | None)
+                and not any(fnmatchcase(key, pattern) for pattern in self._left_out)
+            }
+            if data:
+                yield record, step, data
+
+    def _append(self, text: str) -> None:
+        if self._file is None:
+            return
+        with (self.run.dir / self._file).open("ab", buffering=0) as file:
+            before, data = file.tell(), text.encode()
+            try:
+                while data:
+                    data = data[file.write(data) :]
+            except OSError:
+                file.truncate(before)  # the whole batch is sent again
+                raise

@@ -1,0 +1,164 @@
+"""The MLflow sink. It uses a client of its own, and never MLflow's active run."""
+
+import os
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from steplog.records.histogram import Histogram
+from steplog.records.image import Image
+from steplog.records.names import leaves
+from steplog.records.problems import describe, require
+from steplog.records.text import Table, Text
+from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord, Record
+from steplog.sinks.naming import adapted, name_for, title
+from steplog.sinks.once import OnceSink
+
+_LONGEST_KEY = 240  # MLflow allows 250, and a changed parameter gets a suffix
+_LONGEST_VALUE = 6000
+_METRICS_A_REQUEST = 500
+_TEXTS_A_REQUEST = 12  # keeps a request under 1 MB even if every character must be escaped
+_STATUS = {"finished": "FINISHED", "failed": "FAILED"}
+
+
+class MLflowSink(OnceSink):
+    """Metrics, parameters, tags and artifacts, in one MLflow run over all attempts.
+
+    `tracking_uri` and `experiment` default to MLFLOW_TRACKING_URI and MLFLOW_EXPERIMENT_NAME,
+    and then to MLflow's own defaults. A missing experiment is created.
+    """
+
+    def __init__(
+        self,
+        tracking_uri: str | None = None,
+        experiment: str | None = None,
+        *,
+        required: bool = False,
+    ) -> None:
+        super().__init__(required=required)
+        self._uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+        self._experiment = experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or None
+        self.name = name_for("mlflow", self._uri, self._experiment)
+
+    def connect(self) -> bool:
+        self._mlflow = require("mlflow", "mlflow")
+        self._client = self._mlflow.MlflowClient(self._uri)
+        self._last_time: float | None = None
+        experiment = self._experiment_id()
+        # Found by a tag, so that no crash can come between making the run and keeping its id.
+        found = self._client.search_runs([experiment], f"tags.steplog_id = '{self._tag()}'")
+        if found:
+            remote = found[0]
+        else:
+            tags = {f"steplog_tag/{_key(tag, 200)}": tag[:_LONGEST_VALUE] for tag in self.run.tags}
+            tags["steplog_id"] = self._tag()
+            # Without a name, MLflow would draw one from the global random generator.
+            name, started = title(self.run), _milliseconds(self.run.started)
+            remote = self._client.create_run(experiment, started, tags, run_name=name)
+        self._id = self.kept["run_id"] = remote.info.run_id
+        self._params: dict[str, str] = dict(remote.data.params)
+        if self.run.state == "running":
+            self._client.update_run(self._id, status="RUNNING")
+        return bool(found)
+
+    def _tag(self) -> str:
+        return re.sub(r"\W", "", self.run.id)
+
+    def _experiment_id(self) -> str:
+        if self._experiment is None:
+            return os.environ.get("MLFLOW_EXPERIMENT_ID", "0")
+        if self._client.get_experiment_by_name(self._experiment) is None:
+            try:
+                self._client.create_experiment(self._experiment)
+            except self._mlflow.MlflowException as error:
+                if error.error_code != "RESOURCE_ALREADY_EXISTS":  # a sibling job made it
+                    raise
+        return str(self._client.get_experiment_by_name(self._experiment).experiment_id)
+
+    def send(self, records: Sequence[Record]) -> None:
+        # All of this can be repeated after a failure: MLflow keeps an identical point once.
+        entities, metrics, tags = self._mlflow.entities, [], {}
+        for record in records:
+            if isinstance(record, ConfigRecord):
+                self._send_params(record.config)
+            elif isinstance(record, AlertRecord):
+                self._upload(f"alerts/{record.seq}", record.step or 0, Text(record.message))
+                tags["steplog_last_alert"] = record.message
+            elif isinstance(record, MetricRecord):
+                when = _milliseconds(record.time)
+                for key, value in record.values.items():
+                    if isinstance(value, int | float):
+                        metrics.append(entities.Metric(_key(key), float(value), when, record.step))
+                    elif isinstance(value, str):
+                        tags[f"last/{_key(key)}"] = value
+                    else:
+                        self._upload(key, record.step, value)
+        self._send_all("metrics", metrics, _METRICS_A_REQUEST)
+        run_tags = [entities.RunTag(key, text[:_LONGEST_VALUE]) for key, text in tags.items()]
+        self._send_all("tags", run_tags, _TEXTS_A_REQUEST)
+        self._last_time = records[-1].time
+
+    def _send_all(self, field: str, items: list[Any], at_once: int) -> None:
+        for start in range(0, len(items), at_once):
+            part = {field: items[start : start + at_once]}
+            self._client.log_batch(self._id, **part, synchronous=True)
+
+    def _send_params(self, config: Mapping[str, Any]) -> None:
+        """MLflow refuses to change a parameter, so a new value goes under `lr.2`, `lr.3`..."""
+        new = {}
+        for key, value in leaves(config):
+            text = (value if isinstance(value, str) else str(value))[:_LONGEST_VALUE]
+            name, version, latest = _key(key), 1, None
+            while name in self._params or name in new:
+                latest, version = self._params.get(name), version + 1
+                name = f"{_key(key)}.{version}"
+            if text != latest:
+                new[name] = text
+        params = [self._mlflow.entities.Param(*item) for item in new.items()]
+        self._send_all("params", params, _TEXTS_A_REQUEST)
+        self._params |= new
+
+    def _upload(self, key: str, step: int, value: Any) -> None:
+        try:
+            if file := _as_file(value):
+                with tempfile.TemporaryDirectory() as folder:
+                    path = Path(folder, f"step_{step:08}.{file[0]}")
+                    path.write_bytes(file[1])
+                    self._client.log_artifact(self._id, str(path), _key(key, 100, ascii_only=True))
+        except Exception as error:  # noqa: BLE001 - an artifact store must not stop the metrics
+            self.run.warn(f"{key!r} is left out ({describe(error)})")
+
+    def close(self) -> None:
+        if self.state != "running":
+            ended = self._last_time and _milliseconds(self._last_time)
+            before = self._client.get_run(self._id).info.end_time
+            self._client.set_terminated(
+                self._id, _STATUS.get(self.state, "KILLED"), ended or before
+            )
+
+
+def _key(key: str, longest: int = _LONGEST_KEY, *, ascii_only: bool = False) -> str:
+    """MLflow takes a key only if it is also a tidy relative path."""
+    allowed = re.sub(r"[^\w\-. /]", "_", key, flags=re.ASCII if ascii_only else 0)
+    parts = (re.sub(r"^\.\.|^\.$", "_", part) for part in allowed.split("/") if part)
+    return adapted(key, "/".join(parts), longest)
+
+
+def _as_file(value: Any) -> tuple[str, bytes] | None:
+    if isinstance(value, Image):
+        return value.format, value.encoded
+    if isinstance(value, Text):
+        return "txt", value.text.encode()
+    if isinstance(value, Table):
+        return "json", orjson.dumps({"columns": value.columns, "data": value.rows})
+    if isinstance(value, Histogram):
+        return "json", orjson.dumps({"edges": value.edges, "counts": value.counts})
+    return None
+
+
+def _milliseconds(seconds: float) -> int:
+    return round(seconds * 1000)

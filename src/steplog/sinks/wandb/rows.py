@@ -1,0 +1,80 @@
+"""Values as rows of a W&B run's history."""
+
+import html
+import io
+import re
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from steplog.records.histogram import Histogram
+from steplog.records.image import Image
+from steplog.records.problems import describe, require
+from steplog.records.text import Table, Text
+from steplog.sinks.naming import adapted
+
+STEP = "step"
+_OWN_KEYS = frozenset({STEP, "_step", "_runtime", "_timestamp", "_wandb"})
+_MOST_BINS = 512
+_LONGEST_MEDIA_KEY = 80
+
+
+def use_step_axis(run: Any) -> None:
+    """Plot everything against our step. W&B drops any row whose own `step=` does not rise."""
+    run.define_metric(STEP, hidden=True)
+    run.define_metric("*", step_metric=STEP)
+
+
+def send_row(
+    run: Any, fixed: Mapping[str, Any], values: Mapping[str, Any], warn: Callable[[str], None]
+) -> None:
+    """Log `values` beside the `fixed` fields. A value that W&B refuses costs no other."""
+    row = {}
+    for key, value in values.items():
+        try:
+            if value is not None:
+                row[_key(key, value)] = _value(value)
+        except Exception as error:  # noqa: BLE001 - W&B raises all kinds for a value
+            warn(f"{key!r} is left out ({describe(error)})")
+    if not row:
+        return
+    try:
+        run.log({**row, **fixed})
+    except (ValueError, TypeError, OSError):
+        for key, value in row.items():
+            try:
+                run.log({key: value, **fixed})
+            except (ValueError, TypeError, OSError) as error:
+                if isinstance(value, int | float):  # then the fault is not in the value
+                    raise
+                warn(f"{key!r} is left out ({describe(error)})")
+
+
+def _key(key: str, value: Any) -> str:
+    if key in _OWN_KEYS or not key:
+        return f"user/{key}"
+    if not isinstance(value, Image | Text | Table):
+        return key
+    # W&B makes a file's name of such a key.
+    allowed = re.sub(r"[^\w\-./ ]|\.\.|^/|/(?=/|$)", "_", key, flags=re.ASCII)
+    return adapted(key, allowed, _LONGEST_MEDIA_KEY)
+
+
+def _value(value: Any) -> Any:
+    wandb = sys.modules["wandb"]
+    if isinstance(value, bool):
+        return int(value)
+    if isinstance(value, Image):
+        picture = require("PIL.Image", "media").open(io.BytesIO(value.encoded))
+        return wandb.Image(picture, caption=value.caption)
+    if isinstance(value, Text):
+        return wandb.Html(f"<pre>{html.escape(value.text)}</pre>", data_is_not_path=True)
+    if isinstance(value, Table):
+        rows = [list(row) for row in value.rows]
+        return wandb.Table(columns=list(value.columns), data=rows, allow_mixed_types=True)
+    if isinstance(value, Histogram):
+        counts, edges = value.counts, value.edges
+        group = -(-len(counts) // _MOST_BINS)
+        merged = [sum(counts[i : i + group]) for i in range(0, len(counts), group)]
+        return wandb.Histogram(np_histogram=(merged, [*edges[:-1:group], edges[-1]]))
+    return value

@@ -19,6 +19,28 @@ def clean_environment(monkeypatch):
             monkeypatch.delenv(name)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def offline_peers(tmp_path_factory):
+    """No peer reports home, or reads or writes the user's own settings."""
+    for name in [name for name in os.environ if name.startswith(("WANDB_", "MLFLOW_"))]:
+        del os.environ[name]
+    home = str(tmp_path_factory.mktemp("wandb"))
+    os.environ |= {f"WANDB_{name}_DIR": home for name in ("CONFIG", "CACHE", "DATA")}
+    os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+    os.environ |= {"WANDB_X_DISABLE_STATS": "true", "MLFLOW_DISABLE_TELEMETRY": "true"}
+
+
+@pytest.fixture(scope="session")
+def mlflow_uri(tmp_path_factory):
+    """One SQLite store for all tests, since making its tables takes seconds."""
+    import mlflow
+
+    folder = tmp_path_factory.mktemp("mlflow")
+    uri = f"sqlite:///{folder}/mlflow.db"
+    mlflow.MlflowClient(uri).create_experiment("tests", str(folder / "artifacts"))
+    return uri
+
+
 @pytest.fixture
 def start(tmp_path):
     """Opens quiet runs below `tmp_path`, and closes them after the test."""

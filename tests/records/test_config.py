@@ -1,6 +1,7 @@
 import argparse
 import dataclasses
 import enum
+import functools
 import math
 from pathlib import Path
 
@@ -52,6 +53,7 @@ def test_unusual_values_are_kept_in_a_stable_form(start):
         "dtype": (torch.bfloat16, "torch.bfloat16"),
         "class": (torch.nn.ReLU, "torch.nn.modules.activation.ReLU"),
         "function": (math.sin, "math.sin"),
+        "partial": (functools.partial(dict, lr=0.1), {"_target_": "dict", "lr": 0.1}),
         "object": (object(), "object"),
         "enum": (enum.Enum("Mode", "FAST").FAST, "FAST"),
         "set": ({"b", "a"}, ["a", "b"]),

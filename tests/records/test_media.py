@@ -140,3 +140,22 @@ COLUMNS = {"n": [1, 2], "word": ["a", "b"]}
 def test_every_form_of_table_gives_the_same_rows(round_trip, table):
     table = round_trip(table)
     assert (table.columns, table.rows) == (("n", "word"), ((1, "a"), (2, "b")))
+
+
+def test_a_value_that_is_logged_again_is_read_again(start):
+    data = np.zeros((2, 2), np.uint8)
+    values = {"i": steplog.Image(data), "h": steplog.Histogram(data), "t": steplog.Table(data)}
+    run = start()
+    run.log(values)
+    data += 7
+    run.log(values)
+    image, histogram, table = (steplog.load_run(run.dir).objects(key)[1] for key in "iht")
+    assert (pixels(image)[0, 0], histogram.sum, table.rows[0]) == (7, 28, (7, 7))
+
+
+def test_masked_values_are_nan_and_never_zero(start):
+    run = start()
+    masked = np.ma.masked_array([1.0, 5.0], mask=[False, True])
+    run.log({"mean": masked[1:].mean(), "h": steplog.Histogram(masked)})
+    assert stored(run)["_nonfinite"] == {"mean": "nan"}
+    assert (stored(run)["h"]["sum"], stored(run)["h"]["nonfinite"]) == (1, 1)

@@ -14,6 +14,7 @@ SECRET = "q7Zr2mKx9Lp4"
     [
         *("token", "hf_token", "hubToken", "HF_TOKEN", "my_service_token", "api_key", "apiKey"),
         *("wandb_key", "db.password", "aws_secret_access_key", "client-secret", "Authorization"),
+        *("api_key_prod", "HF_TOKEN_WRITE", "anthropic_key", "db_pass", "key"),
     ],
 )
 def test_a_secret_is_known_by_its_key(key):
@@ -32,6 +33,15 @@ def test_what_only_looks_like_a_secret_is_kept():
         "use_auth_token": True,
         "hub_token": None,
         "key": "loss",
+        "data_key": "imagenet21k_train_v2",
+        "model_key": "LlamaForCausalLM",
+        "instance_token": "sks",
+        "response_token": "### Response",
+        "forward_pass": "fused",
+        "prompt": "Predict the next token: {text}. The secret: none of it",
+        "source": 'token = int("x")',
+        "store": "abfss://imagenet-training-data@account.example.org/x",
+        "flags": ["--no-auth", "data/train.txt", "--use_auth_token", "train.yaml"],
         "metric_key": "val/loss",
         "commit": "0123456789abcdef0123456789abcdef01234567",
         "model": "hf_bert_base",
@@ -49,6 +59,9 @@ def test_what_only_looks_like_a_secret_is_kept():
         "hf_{0}{0}",
         "use sk-proj-{0}{0} here",
         "ghp_{0}{0}",
+        "python x.py --lr 1 --token {0} --api-key {0}",
+        "postgres://me:a/{0}@example.org/db",
+        "api_key: {0}",
         "postgres://me:{0}@example.org/db",
         "https://{0}{0}@example.org/repo.git",
         "https://example.org/data?a=1&access_token={0}&b=2",
@@ -65,6 +78,26 @@ def test_a_secret_is_known_by_its_shape(template):
     cleaned = Redactor({}).text(template.format(SECRET))
     assert SECRET not in cleaned
     assert Redactor({}).text(cleaned) == cleaned
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"wandb": {"key": "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b" + SECRET}},
+        {"auth": ["me", SECRET]},
+        {"token": [SECRET]},
+        {"tokens": {"wandb": SECRET}},
+        {"headers": [["X-Api-Key", SECRET]]},
+        {"opts": ["--opts", "api_key", SECRET]},
+    ],
+)
+def test_a_secret_is_known_by_what_holds_it(config):
+    assert SECRET not in str(Redactor({}).tree(config))
+
+
+def test_a_name_beside_a_secret_is_not_hunted_elsewhere():
+    config = {"credentials": {"user": "some.body"}, "data": "/home/some.body/train"}
+    assert Redactor({}).tree(config) == config | {"credentials": {"user": REDACTED}}
 
 
 def test_a_command_line_keeps_all_but_its_secrets():

@@ -152,3 +152,20 @@ def test_what_the_deadline_cut_off_arrives_with_the_next_attempt(start, warnings
     sink.delay = 0
     start(resume=True, sinks=[sink]).close()
     assert sink.steps == list(range(10_000))
+
+
+def test_a_long_reading_of_the_history_gives_way_to_the_close(start):
+    reading = threading.Event()
+
+    class Rewriter(Collector):
+        def flush(self):
+            while self.steps == [0]:
+                reading.set()
+                list(self.run_info.history())
+
+    sink = Rewriter()
+    with start(sinks=[sink], strict=True) as run:
+        run.log({"x": 1})
+        assert reading.wait(30)
+        run.log({"x": 1})
+    assert sink.steps == [0, 1]

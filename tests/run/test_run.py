@@ -184,3 +184,27 @@ def test_a_pickled_run_knows_its_folder_and_writes_nothing(start, warnings):
     copy.close()
     assert (copy.dir, lines(run.dir), events(run.dir, "end")) == (run.dir, [], [])
     assert "copy of a run" in warnings()[0]
+
+
+def test_interrupts_in_the_middle_of_log_leave_the_run_whole(tmp_path):
+    script = """
+        import signal
+        from steplog.testing import MemorySink
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        run = steplog.init(name="r", sinks=[sink := MemorySink()], progress=None)
+        for turn in range(400):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 1e-4 + turn * 1e-7)
+                while True:
+                    run.log({"x": 1.0})
+            except KeyboardInterrupt:
+                pass
+        print(run.flush(), len(sink.records))
+    """
+    output = python(script, tmp_path).stdout
+    assert output == f"True {len(lines(tmp_path / 'runs/r'))}\n"
+
+
+def test_two_keys_of_one_series_warn(start, warnings):
+    start().log({"val/loss": 1, "loss": 2}, kind="val")
+    assert "'loss' and 'val/loss' are one series" in warnings()[0]

@@ -8,6 +8,7 @@ import numpy as np
 import PIL.Image
 import pytest
 from board_server import tensorboard
+from stores import scalars
 from support import eventually, python
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -17,11 +18,6 @@ from steplog.sinks import TensorBoardSink
 PIXELS = np.arange(72, dtype=np.uint8).reshape(4, 6, 3)
 MARKUP = "# *not* <b>bold</b> [a](b)\n```\n  x_y_z &amp;"
 RUN = "a/tensorboard"
-
-
-def scalars(folder, tag):
-    accumulator = EventAccumulator(str(folder), {"scalars": 0}).Reload()
-    return [(event.step, event.value) for event in accumulator.Scalars(tag)]
 
 
 def shown(page):
@@ -164,3 +160,33 @@ def test_it_needs_neither_torch_nor_tensorboard_nor_numpy(tmp_path):
     """
     assert 'numpy is not installed: run pip install ".[media]"' in python(script, tmp_path).stderr
     assert scalars(tmp_path / "runs/r/tensorboard", "x") == [(0, 1)]
+
+
+def test_a_clean_resume_rewrites_nothing(start):
+    with start(sinks=["tensorboard"], config={"lr": 1}) as run:
+        run.log({"x": 1})
+    (first,) = (run.dir / "tensorboard").iterdir()
+    before = first.read_bytes()
+    with start(sinks=["tensorboard"], config={"lr": 1}, resume=True, resume_step=0) as run:
+        run.log({"x": 2})
+    assert first.read_bytes() == before
+    assert scalars(run.dir / "tensorboard", "x") == [(0, 1), (1, 2)]
+
+
+def test_new_points_show_even_if_the_rewrite_after_a_rewind_never_happens(start, monkeypatch):
+    with start(sinks=["tensorboard"]) as run:
+        for _ in range(4):
+            run.log({"x": 1})
+    monkeypatch.setattr(TensorBoardSink, "flush", lambda sink: None)
+    with start(sinks=["tensorboard"], resume=True, resume_step=1) as run:
+        run.log({"x": 2})
+    assert scalars(run.dir / "tensorboard", "x") == [(0, 1), (1, 1), (2, 2)]
+
+
+def test_runs_of_one_name_keep_apart_in_the_platform_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("TENSORBOARD_LOG_PATH", str(tmp_path / "platform"))
+    for job in (1, 2, 1, 2):
+        with steplog.init(tmp_path / str(job), name="train", resume=True, progress=None) as run:
+            run.log({"x": job})
+    found = [scalars(folder, "x") for folder in sorted((tmp_path / "platform").iterdir())]
+    assert found == [[(0, 1), (1, 1)], [(0, 2), (1, 2)]]

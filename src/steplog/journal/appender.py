@@ -55,10 +55,10 @@ class Appender:
         """Write a line, or put it in the backlog. False if that is full and the line is lost."""
         if not self._direct:
             return self._append_with_care(line)
-        # Counted first, because a signal handler that closes the run can follow the write.
-        length = len(line)
+        length, start = len(line), monotonic()
+        # Python runs a signal handler only after a call. With none between the count and the
+        # write, a handler that closes the run or raises finds the two in agreement.
         self.size += length
-        start = monotonic()
         try:
             written = os.write(self._fd, line)
             if written < length:
@@ -66,7 +66,7 @@ class Appender:
         except OSError as error:
             self.size -= length
             return self._failed(line, error)
-        if monotonic() - start > SLOW_WRITE:
+        if monotonic() - start > SLOW_WRITE and not self._disk.on_trial:
             self._disk.suspect()
             self._direct = not self._disk.on_trial
         return True
@@ -74,19 +74,16 @@ class Appender:
     def _append_with_care(self, line: bytes) -> bool:
         if not self.healthy:
             return self._hold(line)
+        self._direct = True
         if not self._disk.on_trial:
-            self._direct = True
             return self.append(line)
-        self.size += len(line)
-        try:
-            slow = self._disk.weigh(lambda: self._write(line))
-        except OSError as error:
-            self.size -= len(line)
-            return self._failed(line, error)
-        if slow:
+        kept: list[bool] = []
+        if self._disk.weigh(lambda: kept.append(self.append(line))):
             self._slow_until = monotonic() + _SLOW_FOR
             self._on_trouble(None)
-        return True
+        if self._disk.on_trial or monotonic() < self._slow_until:
+            self._direct = False
+        return kept[0]
 
     def _failed(self, line: bytes, error: OSError) -> bool:
         if self._fd < 0:  # a signal handler closed the run in the middle of this call

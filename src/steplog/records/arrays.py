@@ -28,7 +28,7 @@ def only_item(array: Any) -> Any:
             f"an array of shape {tuple(array.shape)} is not one number; "
             "reduce it, or wrap it in steplog.Histogram or steplog.Image"
         )
-    return array.item()
+    return math.nan if _is_masked(array) and array.mask.any() else array.item()
 
 
 def is_device_scalar(value: Any) -> bool:
@@ -63,10 +63,17 @@ def as_numpy(data: Any) -> Any:
             data = data.float()  # NumPy has no bfloat16 or float8
     elif isinstance(data, list | tuple) and data and is_tensor(data[0]):
         data = [as_numpy(item) for item in data]
+    elif _is_masked(data):
+        data = data.astype(numpy.float64).filled(math.nan) if data.mask.any() else data.data
     array = numpy.asarray(data)
     if array.dtype.kind in "cmMSU":
         raise SteplogError(f"values of dtype {array.dtype} are not real numbers")
     return array if array.dtype.kind in "biuf" else array.astype(numpy.float64)
+
+
+def _is_masked(array: object) -> bool:
+    masked = getattr(sys.modules.get("numpy.ma"), "MaskedArray", None)
+    return masked is not None and isinstance(array, masked)
 
 
 def _is_sharded(tensor: Any) -> bool:

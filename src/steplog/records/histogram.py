@@ -18,7 +18,7 @@ class Histogram:
     """A distribution to log: `Histogram(values)`, or `Histogram(counts=..., edges=...)`.
 
     `values` is an array, tensor or list of any shape, counted into `bins` equal bins. NaN and
-    the infinities are counted apart. The values are read when the histogram is first logged, so
+    the infinities are counted apart. The values are read each time the histogram is logged, so
     making one never raises.
     """
 
@@ -34,6 +34,11 @@ class Histogram:
         histogram._fields = {name: fields[name] for name in names}
         return histogram
 
+    def _fresh(self) -> "Histogram":
+        values, bins, counts, edges = self._source
+        stored = values is None and counts is None
+        return self if stored else Histogram(values, bins, counts=counts, edges=edges)
+
     @cached_property
     def _fields(self) -> dict[str, Any]:
         values, bins, counts, edges = self._source
@@ -43,7 +48,6 @@ class Histogram:
         for name in ("sum", "sum_squares"):  # these can overflow, and JSON has no infinity
             total = fields[name]
             fields[name] = 0.0 if math.isnan(total) else max(-_LARGEST, min(total, _LARGEST))
-        self._source = (None, bins, None, None)  # keep no tensor alive
         return fields
 
     @property

@@ -22,7 +22,7 @@ class Image:
     HW, HWC or CHW order. Floats in 0..1 and integers in 0..255 are shown as they are; any other
     range is stretched from its lowest to its highest value.
 
-    `data` is read when the image is first logged, so making one never raises.
+    `data` is read each time the image is logged, so making one never raises.
     """
 
     def __init__(self, data: Any, caption: str | None = None) -> None:
@@ -34,6 +34,9 @@ class Image:
         image = cls(file, caption)
         image.size = size
         return image
+
+    def _fresh(self) -> "Image":
+        return Image(self._data, self.caption)
 
     @cached_property
     def encoded(self) -> bytes:

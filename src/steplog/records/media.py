@@ -28,6 +28,7 @@ def pack(value: Media, store: Store) -> dict[str, Any]:
     """The JSON object for a value. Its file, if it has one, is stored first."""
     if isinstance(value, Text):
         return {"_type": "text", "text": clean_text(str(value.text))}
+    value = value._fresh()  # its data may have changed since it was last logged
     if isinstance(value, Histogram):
         return {"_type": "histogram", **value._fields}
     if isinstance(value, Table):

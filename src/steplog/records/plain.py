@@ -45,6 +45,9 @@ def fields_of(value: Any) -> Iterable[tuple[Any, Callable[[], Any]]] | None:
         return ((key, functools.partial(value.__getitem__, key)) for key in value)
     if isinstance(value, type):
         return None
+    if isinstance(value, functools.partial):
+        positional = {"_args_": value.args} if value.args else {}
+        return fields_of({"_target_": value.func, **positional, **value.keywords})
     names = _field_names(value)
     if names is not None:
         return ((name, functools.partial(getattr, value, name)) for name in names)
@@ -86,8 +89,6 @@ def _label(value: Any) -> str:
     """An object as text that holds no memory address, so that equal configs compare equal."""
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
-    if isinstance(value, functools.partial):
-        value = value.func
     if not (isinstance(value, type) or inspect.isroutine(value)):
         text = str(value)
         if " at 0x" not in text:

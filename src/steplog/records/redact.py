@@ -5,23 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from steplog.records.secrets import hints, is_secret, looks_random, settles
+
 REDACTED = "[redacted]"
 
-_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_SECRET_ENDINGS = (
-    *("password", "passwords", "passwd", "passphrase", "secret", "secrets", "credential"),
-    *("credentials", "authorization", "apikey", "apikeys", "accesskey", "secretkey"),
-    *("privatekey", "authkey", "accountkey", "licensekey", "signingkey", "encryptionkey"),
-    *("wandbkey", "openaikey", "cometkey", "webhook", "webhookurl", "connectionstring"),
-)
-_SECRET_LAST_WORDS = frozenset({"auth", "cookie", "dsn"})
-_TOKENIZER_WORDS = frozenset(
-    {"bos", "eos", "eot", "eod", "sos", "pad", "padding", "unk", "unknown", "oov", "sep", "cls"}
-    | {"mask", "blank", "start", "end", "stop", "special", "delimiter", "placeholder", "class"}
-    | {"image", "video", "audio", "boi", "eoi", "prefix", "suffix", "middle", "initializer"}
-    | {"per", "first", "last", "next", "target", "lang", "task", "think", "query", "document"}
-)
-_MARKUP = re.compile(r"<.*>|\[.*\]|\W*", re.DOTALL)
 _SHORTEST_KNOWN = 8
 
 # Every pattern starts at a word's edge or a literal, so that long texts take linear time.
@@ -33,32 +20,14 @@ _SHAPES = re.compile(
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)"
     r"|(?<=Bearer )[\w.~+/=-]{8,}"
     r"|(?<=hooks\.slack\.com/services/)[\w/]+|(?<=/api/webhooks/)[\w/-]+"
-    r"|(?<=://)[\w.~%-]{20,}(?=@)"
+    r"|(?:(?<=https://)|(?<=http://))[\w.~%-]{20,}(?=@)"
 )
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/]+(?=@)")
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)(?!\d+[/?#])(?:[^\s/]+|[^\s@]{1,200})(?=@)")
 _URL_PARAMETER = re.compile(r"([?&](?:key|sig|[\w-]{0,20}signature)=)[^\s&#'\"]+", re.IGNORECASE)
-_ASSIGNMENT = re.compile(r"(?<![\w.-])([\w.-]++)(?:=|['\"]\s?:\s?|: | = )")
+_ASSIGNMENT = re.compile(
+    r"(?<![\w.-])(--[\w.-]++(?= [^-])|[\w.-]++(?! [^=]))(=|['\"]\s?:\s?|: | = | )"
+)
 _ASSIGNED = re.compile(r"'([^'\n]*)'|\"([^\"\n]*)\"|((?:Basic |Bearer )?[^\s&,;'\")}]+)")
-
-
-def is_secret(key: str, value: object) -> bool:
-    """Whether a value under this key is a secret. `num_tokens` and `eos_token` are not."""
-    if value is None or isinstance(value, bool) or value == "":
-        return False
-    words = [word.lower() for word in _WORDS.findall(key[-100:])]
-    if not words:
-        return False
-    if "".join(words).endswith(_SECRET_ENDINGS):
-        return True
-    if not isinstance(value, str) or value.lower() in ("true", "false", "none", "null"):
-        return False
-    if words[-1] in _SECRET_LAST_WORDS:
-        return True
-    return (
-        words[-1].endswith("token")
-        and _TOKENIZER_WORDS.isdisjoint([*words[-2:-1], words[-1].removesuffix("token")])
-        and not _MARKUP.fullmatch(value)
-    )
 
 
 class Redactor:
@@ -71,7 +40,7 @@ class Redactor:
     def __init__(self, environ: Mapping[str, str] = os.environ) -> None:
         self._known: tuple[str, ...] = ()
         for name, value in environ.items():
-            if is_secret(name, value) and not value.startswith("/"):  # a path to a key file
+            if is_secret(name, value):
                 self._learn(value)
 
     def tree(self, value: Any) -> Any:
@@ -93,26 +62,40 @@ class Redactor:
         text = _URL_PARAMETER.sub(rf"\1{REDACTED}", text)
         return _hide_assignments(text)
 
-    def _hide(self, value: Any, secret: bool = False) -> Any:
+    def _hide(
+        self, value: Any, name: str = "", *, inside: bool = False, hinted: bool = False
+    ) -> Any:
+        """`inside` and `hinted` say what the names of the enclosing containers made of it."""
+        named = settles(name, value)
+        hinted = hinted or hints(name)
         if isinstance(value, dict):
-            return {k: self._hide(v, secret or is_secret(k, v)) for k, v in value.items()}
+            return {
+                k: self._hide(v, k, inside=inside or named, hinted=hinted) for k, v in value.items()
+            }
         if isinstance(value, list):
             pairs = zip([None, *value], value, strict=False)
-            return [self._hide_argument(before, item, secret) for before, item in pairs]
-        if not secret or value is None or isinstance(value, bool):
+            return [self._hide_item(*pair, inside or named, hinted) for pair in pairs]
+        if value is None or isinstance(value, bool):
             return value
-        self._learn(str(value))
+        if named or ((inside or hinted) and looks_random(value)):
+            self._learn(str(value))
+        elif not inside:  # a user's name beside a password is hidden there, but not elsewhere
+            return value
         return REDACTED
 
-    def _hide_argument(self, before: object, item: Any, secret: bool) -> Any:
-        """A list's item, which may be an argument: `--token abc` or `hub.token=abc`."""
-        if isinstance(item, str) and not secret:
-            name, equals, value = item.partition("=")
-            if isinstance(before, str) and before.startswith("-") and "=" not in before:
-                secret = not item.startswith("--") and is_secret(before, item)
-            if equals and not secret and " " not in name and "?" not in name:
-                return f"{name}={self._hide(value, is_secret(name, value))}"
-        return self._hide(item, secret)
+    def _hide_item(self, before: object, item: Any, inside: bool, hinted: bool) -> Any:
+        """A list's item, which may be an argument or half a pair: `--token abc`, `token=abc`."""
+        name = ""
+        if isinstance(item, str) and not item.startswith("--") and isinstance(before, str):
+            if before.startswith("-") and "=" not in before:
+                name = before
+            elif " " not in before and "=" not in before and hints(before):
+                hinted = True
+        if isinstance(item, str) and not (inside or is_secret(name, item)):
+            key, equals, value = item.partition("=")
+            if equals and value.strip("=") and " " not in key and "?" not in key:
+                return f"{key}={self._hide(value, key)}"
+        return self._hide(item, name, inside=inside, hinted=hinted)
 
     def _scrub(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -122,21 +105,27 @@ class Redactor:
         return self.text(value) if isinstance(value, str) else value
 
     def _learn(self, secret: str) -> None:
-        # A short value or a plain word would also match ordinary text.
+        # A short value, a plain word or a path would also match ordinary text.
         plain_word = secret.isalpha() and secret.islower() and len(secret) < 2 * _SHORTEST_KNOWN
-        if len(secret) >= _SHORTEST_KNOWN and not plain_word and secret not in self._known:
+        ordinary = plain_word or len(secret) < _SHORTEST_KNOWN or secret.startswith("/")
+        if not ordinary and secret not in self._known:
             self._known = tuple(sorted((*self._known, secret), key=len, reverse=True))
 
 
 def _hide_assignments(text: str) -> str:
-    """Hide the value in `password=abc`, `token: abc` and `"api_key": "abc"`."""
+    """Hide the value in `password=abc`, `--token abc` and `"api_key": "abc"`."""
     parts, done = [], 0
-    for name in _ASSIGNMENT.finditer(text):
-        if name.start() < done or not is_secret(name[1], "value"):
+    for match in _ASSIGNMENT.finditer(text):
+        name, separator = match.groups()
+        if match.start() < done or not (hints(name) or settles(name, "value")):
             continue
-        value = _ASSIGNED.match(text, name.end())
-        if value and is_secret(name[1], value[value.lastindex or 0]):
-            start, end = value.span(value.lastindex or 0)
-            parts += [text[done:start], REDACTED]
-            done = end
+        if not (found := _ASSIGNED.match(text, match.end())):
+            continue
+        group = found.lastindex or 0
+        value = found[group]
+        # After these, a bare word is more often prose or code than a secret.
+        doubtful = separator in (": ", " = ") and found.start(group) == found.start()
+        if is_secret(name, value) and (not doubtful or looks_random(value.split()[-1])):
+            parts += [text[done : found.start(group)], REDACTED]
+            done = found.end(group)
     return "".join([*parts, text[done:]])

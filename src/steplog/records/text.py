@@ -25,7 +25,7 @@ class Table:
     """Rows to log, such as predictions beside their labels.
 
     `rows` is a list of mappings, a list of lists (named by `columns`), a mapping from name to
-    column, a 2-D array, or a pandas or polars DataFrame. It is read when the table is first
+    column, a 2-D array, or a pandas or polars DataFrame. It is read each time the table is
     logged, so making one never raises.
     """
 
@@ -38,6 +38,9 @@ class Table:
         table = cls(())
         table._file = file
         return table
+
+    def _fresh(self) -> "Table":
+        return Table(*self._source) if self._file is None else self
 
     @cached_property
     def _content(self) -> dict[str, Any]:

@@ -102,5 +102,10 @@ def file_header(wall_time: float, *, purge: bool) -> bytes:
     With `purge`, a running TensorBoard forgets what it read from the files that this one replaces.
     A first file needs that too, because the Python loader ignores a run's first START.
     """
-    start = frame(Event(wall_time=wall_time, step=0, session_log={"status": 1})) if purge else b""
-    return frame(Event(wall_time=wall_time, file_version="brain.Event:2")) + start
+    version = frame(Event(wall_time=wall_time, file_version="brain.Event:2"))
+    return version + restart(wall_time, 0) if purge else version
+
+
+def restart(wall_time: float, step: int) -> bytes:
+    """A START, on which the Python loader drops what it has from `step` on."""
+    return frame(Event(wall_time=wall_time, step=step, session_log={"status": 1}))

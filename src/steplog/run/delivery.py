@@ -13,7 +13,7 @@ from steplog.journal.feed import Cursor
 from steplog.journal.writer import Journal
 from steplog.records.problems import Problems, describe
 from steplog.run import exits
-from steplog.run.link import Link
+from steplog.run.link import Link, PostponedError
 from steplog.run.worker import Promise, Worker
 from steplog.sinks.base import Sink
 
@@ -54,9 +54,17 @@ class Delivery:
         self.required = bool(getattr(sink, "required", False))
         self._journal, self._facts, self._problems = journal, facts, problems
         self._worker = Worker(self.name, self._tick, problems)
-        self._link = Link(name, sink, journal, journal.folder, pause=self._pause, lost=journal.lost)
+        self._link = Link(
+            name,
+            sink,
+            journal,
+            journal.folder,
+            pause=self._pause,
+            must_yield=self._must_yield,
+            lost=journal.lost,
+        )
         self._writing, self._flushing = _Retry(), _Retry()
-        self._tried_open = self._given_up = False
+        self._tried_open = self._given_up = self._routine_flush = False
         self._worker.start()
 
     def flush(self, deadline: float) -> Promise:
@@ -89,6 +97,10 @@ class Delivery:
 
     def _pause(self) -> None:
         self._worker.breathe(_CPU_SHARE)
+
+    def _must_yield(self) -> bool:
+        """A long rewrite in a routine flush must not use up the time that a close has."""
+        return self._routine_flush and self._worker.wanted
 
     def _tick(self) -> float:
         if time.monotonic() >= self._writing.at and self._open():
@@ -124,7 +136,9 @@ class Delivery:
 
     def _flush_if_due(self) -> None:
         if self._link.is_open and self._link.unflushed and time.monotonic() >= self._flushing.at:
+            self._routine_flush = True
             self._flush()
+            self._routine_flush = False
 
     def _flush(self) -> bool:
         start = time.thread_time()
@@ -137,6 +151,8 @@ class Delivery:
         """Whether the action succeeded and did not return False."""
         try:
             result = action()
+        except PostponedError:
+            return False
         except BaseException as error:  # noqa: BLE001 - the boundary with the sink's code
             self.error = error
             retry.failed()

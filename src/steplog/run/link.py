@@ -45,11 +45,15 @@ def facts_of(start: Mapping[str, Any], run_dir: Path, folder: Path) -> dict[str,
     }
 
 
+class PostponedError(BaseException):
+    """Newer records are more urgent than the history. The call will be made again."""
+
+
 class Link:
     """Its methods raise what the sink raises, and can then be called again.
 
     `pause` is called between batches, and `sift` says which records the sink gets, in what form.
-    `lost` is passed on to the feed.
+    `must_yield` ends a reading of the history with PostponedError. `lost` is passed to the feed.
     """
 
     def __init__(
@@ -60,6 +64,7 @@ class Link:
         folder: Path,
         *,
         pause: Callable[[], None] = lambda: None,
+        must_yield: Callable[[], bool] = lambda: False,
         sift: Callable[[Iterable[Record]], Iterable[Record]] = iter,
         lost: Sequence[tuple[int, int, bytes]] = (),
     ) -> None:
@@ -69,7 +74,7 @@ class Link:
         self.last_step: int | None = None
         self.unflushed = True
         self._source = source
-        self._pause, self._sift = pause, sift
+        self._pause, self._must_yield, self._sift = pause, must_yield, sift
         self.delivered = 0
         self._path = folder / files.SINKS / f"{name}.cursor.json"
         self._written = self._saved_cursor()
@@ -138,5 +143,7 @@ class Link:
             while records := feed.read(until):
                 yield from records
                 self._pause()
+                if self._must_yield():
+                    raise PostponedError
 
         yield from settled(replay)

@@ -8,7 +8,7 @@ from steplog.journal.writer import Journal
 from steplog.progress.board import Board
 from steplog.records.config import capture_config, check_config, merge
 from steplog.records.lines import metric_head
-from steplog.records.names import stored_kind
+from steplog.records.names import series_name, stored_kind
 from steplog.records.plain import clean_text
 from steplog.records.problems import Problems, describe
 from steplog.records.redact import Redactor
@@ -65,6 +65,14 @@ class Recorder:
             if not self._append(line):
                 self.journal.lose(line, step)
         inbox.append(fields)
+        if not is_train and type(metrics) is dict and type(kind) is str:
+            self._check_series(metrics, kind)
+
+    def _check_series(self, metrics: dict[Any, Any], kind: str) -> None:
+        for key in metrics:
+            if type(key) is str and (series := series_name(kind, key)) != key and series in metrics:
+                message = f"{key!r} and {series!r} are one series here, and the later counts"
+                self._problems.warn(("series", series), message)
 
     def _next_step(self) -> int:
         return 0 if self.train_step is None else min(self.train_step + 1, _LAST_STEP)

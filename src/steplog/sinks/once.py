@@ -1,15 +1,11 @@
 """The base of sinks whose destination cannot take a record back."""
 
-import contextlib
 from abc import abstractmethod
 from collections.abc import Sequence
 from itertools import islice
-from typing import Any
 
-import orjson
-
-from steplog.journal import files
 from steplog.records.types import EndRecord, Record, ResumeRecord
+from steplog.sinks import state
 from steplog.sinks.base import RunInfo, Sink
 
 _BATCH = 100
@@ -23,8 +19,7 @@ class OnceSink(Sink):
     def open(self, run_info: RunInfo) -> None:
         self.run = run_info
         self.state = run_info.state
-        self._path = run_info.dir / files.SINKS / f"{self.name}.state.json"
-        self.kept: dict[str, Any] = files.read_json(self._path) or {}
+        self.kept = state.load(run_info, self.name)
         if not self.connect():  # a new destination, or one that lost what it was sent
             self.kept["seq"], self.kept["refill"] = -1, run_info.resumed
             self._save()
@@ -59,6 +54,4 @@ class OnceSink(Sink):
         """Deliver records that the destination has not had."""
 
     def _save(self) -> None:
-        with contextlib.suppress(OSError):  # a full disk must not stop the sink
-            self._path.parent.mkdir(exist_ok=True)
-            files.replace(self._path, orjson.dumps(self.kept))
+        state.save(self.run, self.name, self.kept)

@@ -3,32 +3,52 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord, Record, RewindRecord
+from steplog.journal.hiding import Cuts
+from steplog.records import tfevents
+from steplog.records.types import (
+    AlertRecord,
+    ConfigRecord,
+    MetricRecord,
+    Record,
+    ResumeRecord,
+    RewindRecord,
+)
 from steplog.sinks.base import RunInfo
 from steplog.sinks.naming import title
 from steplog.sinks.tensorboard import summaries
 
 
 class Encoder:
-    """Encodes what advances its series. `skipped` says that something else was met."""
+    """Encodes what advances its series. `skipped` says that the files need rewriting."""
 
     def __init__(self, run: RunInfo) -> None:
         self._run = run
         self._last: dict[str, tuple[int, Any]] = {}
         self._config: Mapping[str, Any] | None = None
         self._alert_step = -(2**63)
+        self._cuts = Cuts()
         self.skipped = False
+
+    def to_json(self) -> dict[str, Any]:
+        """What `restore` needs to go on in a later attempt."""
+        steps = {series: step for series, (step, _) in self._last.items()}
+        config = None if self._config is None else dict(self._config)
+        return {"steps": steps, "config": config, "alert_step": self._alert_step}
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        self._last = {series: (step, None) for series, step in saved["steps"].items()}
+        self._config, self._alert_step = saved["config"], saved["alert_step"]
 
     def encode(self, records: Iterable[Record]) -> Iterator[bytes]:
         for record in records:
+            for series, step in self._cuts.observe(record):
+                yield self._go_back(record.time, series, step)
             if isinstance(record, MetricRecord):
                 yield self._values(record.time, record.step, self._advancing(record))
             elif isinstance(record, AlertRecord):
                 # Two alerts at one step must both show, so the second moves up by one.
                 self._alert_step = max(record.step or 0, self._alert_step + 1)
                 yield self._values(record.time, self._alert_step, [("_alerts", record.message)])
-            elif isinstance(record, RewindRecord):
-                self.skipped |= any(step > record.step for step, _ in self._last.values())
             elif isinstance(record, ConfigRecord) and self._config is None:
                 self._config = record.config
                 yield summaries.hparams_event(record.time, title(self._run), record.config)
@@ -41,9 +61,17 @@ class Encoder:
         for record in records:
             if isinstance(record, ConfigRecord):
                 config = [record]
-            elif not isinstance(record, RewindRecord):
+            elif not isinstance(record, RewindRecord | ResumeRecord):
                 yield from self.encode([record])
         yield from self.encode(config)
+
+    def _go_back(self, time: float, only: str | None, step: int) -> bytes:
+        """Let series start again at `step`, so that new points show before any rewrite."""
+        names = self._last if only is None else self._last.keys() & {only}
+        ahead = [series for series in names if self._last[series][0] >= step]
+        self._last |= dict.fromkeys(ahead, (step - 1, None))
+        self.skipped |= bool(ahead)
+        return tfevents.restart(time, step) if ahead and only is None else b""
 
     def _values(self, time: float, step: int, values: list[tuple[str, Any]]) -> bytes:
         return summaries.values_event(time, step, values, self._run.warn)

@@ -30,9 +30,8 @@ class EventFolder:
 
     def start(self, records: Iterable[bytes] = (), *, replace: bool) -> None:
         """Begin a new file with `records`. With `replace`, the owner's older files then go."""
-        self.close()
         self.path.mkdir(parents=True, exist_ok=True)
-        older = sorted(self.path.glob(f"{_PREFIX}*.{self._owner}"))
+        older = self._files()
         # TensorBoard loads any name with "tfevents" in it, so the file gets its name when whole.
         partial = self.path / f".partial.{self._owner}"
         try:
@@ -40,12 +39,23 @@ class EventFolder:
                 file.write(tfevents.file_header(time.time(), purge=replace))
                 file.writelines(records)
             final = partial.replace(self.path / self._name_after(older))
-        except OSError:
+        except BaseException:
             partial.unlink(missing_ok=True)
             raise
+        self.close()
         for path in older if replace else ():
             _retire(path)
         self._file = final.open("ab")
+
+    def _files(self) -> list[Path]:
+        return sorted(self.path.glob(f"{_PREFIX}*.{self._owner}"))
+
+    def size(self) -> int:
+        """The bytes in all of the owner's files."""
+        try:
+            return sum(path.stat().st_size for path in self._files())
+        except OSError:
+            return -1
 
     def _name_after(self, older: list[Path]) -> str:
         """Files load in the order of their names, whatever the clock or the host was before."""

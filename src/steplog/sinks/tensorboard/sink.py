@@ -1,8 +1,8 @@
 """Keeps event files equal to what the journal shows.
 
 TensorBoard's two loaders disagree on every step that does not advance its series: one deletes the
-later points, and the other keeps both branches. So no such step is ever appended. A rewind, a late
-step or a changed config marks the files stale, and the next flush writes them anew.
+later points, and the other keeps both branches. So a rewind, a late step or a changed config marks
+the files stale, and the next flush writes them anew.
 """
 
 import functools
@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING
 
 from steplog.records.problems import describe
 from steplog.records.types import Record
+from steplog.sinks import state
 from steplog.sinks.base import RunInfo, Sink
-from steplog.sinks.naming import name_for
+from steplog.sinks.naming import name_for, title
 
 if TYPE_CHECKING:
     from steplog.sinks.tensorboard.folder import EventFolder
@@ -44,26 +45,36 @@ class TensorBoardSink(Sink):
         self._stale: set[EventFolder] = set()
         self._new_encoder = functools.partial(Encoder, run_info)
         self._encoder = self._new_encoder()
+        owner = f"steplog-{run_info.id}"
         paths = [self.log_dir or run_info.dir / "tensorboard"]
         if platform := os.environ.get(PLATFORM_VARIABLE):
-            paths.append(Path(platform, run_info.name, run_info.writer or ""))
+            paths.append(_own_folder(Path(platform, title(run_info)), owner, run_info.id))
         unique = dict.fromkeys(path.resolve() for path in paths)
-        self._folders = [EventFolder(path, f"steplog-{run_info.id}") for path in unique]
+        self._folders = [EventFolder(path, owner) for path in unique]
+        sizes = self._restore() if run_info.resumed else {}
         for folder in self._folders:
+            # Files that are not as the last flush left them were torn, added to, or wiped.
+            if run_info.resumed and sizes.get(os.fspath(folder.path)) != folder.size():
+                self._stale.add(folder)
             try:
-                if run_info.resumed:  # its files may be torn, ahead of the cursor, or wiped
-                    folder.path.mkdir(parents=True, exist_ok=True)
-                    self._stale.add(folder)
-                else:
-                    folder.start(replace=True)
+                folder.start(replace=not run_info.resumed)
             except OSError as error:
                 if self.required:
                     raise
                 self._failed(folder, error)
 
+    def _restore(self) -> dict[str, int]:
+        saved = state.load(self._run, self.name)
+        try:
+            self._encoder.restore(saved["encoder"])
+            self._seq = saved["seq"]
+            return dict(saved["sizes"])
+        except (KeyError, TypeError, AttributeError):
+            return {}
+
     def write(self, records: Sequence[Record]) -> None:
         fresh = [record for record in records if record.seq > self._seq]
-        if any(folder.is_open for folder in self._folders):
+        if fresh:
             data = b"".join(self._encoder.encode(fresh))
             if self._encoder.skipped:
                 self._stale.update(self._folders)
@@ -73,7 +84,7 @@ class TensorBoardSink(Sink):
                         folder.append(data)
                 except OSError as error:
                     self._failed(folder, error)
-        self._seq = fresh[-1].seq if fresh else self._seq
+            self._seq = fresh[-1].seq
 
     def flush(self) -> None:
         errors = []
@@ -86,6 +97,9 @@ class TensorBoardSink(Sink):
             else:
                 self._encoder = encoder
                 self._stale.remove(folder)
+        sizes = {os.fspath(f.path): f.size() for f in self._folders if f not in self._stale}
+        saved = {"seq": self._seq, "sizes": sizes, "encoder": self._encoder.to_json()}
+        state.save(self._run, self.name, saved)
         if errors:
             raise errors[0]
 
@@ -96,3 +110,10 @@ class TensorBoardSink(Sink):
     def _failed(self, folder: "EventFolder", error: OSError) -> None:
         self._stale.add(folder)
         self._run.warn(f"cannot write to {folder.path} ({describe(error)}); will keep trying")
+
+
+def _own_folder(path: Path, owner: str, run_id: str) -> Path:
+    """`path`, unless another run of the same name is there: they would erase each other."""
+    apart = path.with_name(f"{path.name}-{run_id}")
+    owners = {file.suffix[1:] for file in path.glob("*tfevents*.steplog-*")}
+    return apart if (owners and owner not in owners) or os.path.isdir(apart) else path

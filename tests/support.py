@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import steplog
+from steplog.compat import ExperimentLogger
 from steplog.sinks import MetricRecord
 
 ROOT = Path(__file__).parent.parent
@@ -73,3 +74,8 @@ class Collector(steplog.Sink):
     @property
     def steps(self):
         return [record.step for record in self.records if isinstance(record, MetricRecord)]
+
+
+class BrokenLogger(ExperimentLogger):
+    def log_scalar(self, tag, value, step):
+        raise RuntimeError("broken")

@@ -126,3 +126,22 @@ with steplog.init(name="demo", total_steps=5) as run:
     (output,) = notebook.cells[0].outputs
     assert "100%  5/5" in output.data["text/plain"]
     assert "demo finished" in output.data["text/plain"]
+
+
+def test_coloured_python_logging_scrolls_above_the_bar(tmp_path):
+    script = """
+        import logging, time
+        with steplog.init(name="demo", total_steps=30) as run:
+            steplog.setup_logging(run)
+            for step in range(30):
+                run.log({"loss": 1.0})
+                logging.warning("note %d", step)
+                time.sleep(0.03)
+    """
+    raw, seen, screen = on_terminal(script, tmp_path)
+    assert [line[9:] for line in scrollback(screen)[:30]] == [
+        f"WARNING root: note {n}" for n in range(30)
+    ]
+    assert any("left" in view for view in seen)
+    assert b"\x1b[33m" in raw
+    assert "\x1b" not in (tmp_path / "runs/demo/logs/rank0.log").read_text()

@@ -10,7 +10,6 @@ import pytest
 from board_server import tensorboard
 from stores import scalars
 from support import eventually, python
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import steplog
 from steplog.sinks import TensorBoardSink

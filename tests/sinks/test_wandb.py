@@ -1,0 +1,122 @@
+import contextlib
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import numpy as np
+import PIL.Image
+import pytest
+import wandb
+from stores import Offline
+from support import lines, python
+
+import steplog
+from steplog.sinks import WandBSink
+
+
+def test_config_media_and_alerts_arrive(start):
+    pixels = np.arange(27, dtype=np.uint8).reshape(3, 3, 3)
+    sink = WandBSink(project="p", tags=["b"])
+    with start(sinks=[sink], config={"lr": 1, "net": {"a": 2}}, tags=["a"], strict=True) as run:
+        run.log_config({"lr": 3})
+        media = {"image": steplog.Image(pixels, "hi"), "text": steplog.Text("<b>")}
+        media |= {"table": steplog.Table([[1], ["a"]], ["n"])}
+        run.log({**media, "spread": steplog.Histogram(range(1000), bins=1000)}, step=7)
+        run.alert("look")
+    stored = Offline(run.dir)
+    (row,), header = stored.rows, stored.of("run")[0]
+    assert (header.display_name, header.project, sorted(header.tags)) == ("run", "p", ["a", "b"])
+    assert (stored.config["lr"], stored.config["net"]) == (3, {"a": 2})
+    assert np.array_equal(PIL.Image.open(stored.media(row["image"])), pixels)
+    assert "<pre>&lt;b&gt;</pre>" in stored.media(row["text"]).read_text()
+    assert json.loads(stored.media(row["table"]).read_text()) == {
+        "columns": ["n"],
+        "data": [[1], ["a"]],
+    }
+    assert (row["step"], row["image"]["caption"], row["spread"]["values"]) == (7, "hi", [2] * 500)
+    assert [(alert.title, alert.text) for alert in stored.of("alert")] == [
+        ("Alert at step 7", "look")
+    ]
+    assert ("*", "step") in [
+        (metric.glob_name, metric.step_metric) for metric in stored.of("metric")
+    ]
+
+
+def test_a_restart_keeps_the_id_and_no_replayed_step_is_dropped(start):
+    for resume_step in (None, 0):
+        with start(sinks=["wandb"], resume=True, resume_step=resume_step) as run:
+            run.log({"x": 1})
+            run.log({"x": 1})
+    stored = Offline(run.dir)
+    assert [step for step, _ in stored.points("x")] == [0, 1, 1, 2]
+    assert len({header.run_id for header in stored.of("run")}) == 1
+
+
+@pytest.mark.parametrize(("error", "code"), [(None, 0), (ValueError, 1), (KeyboardInterrupt, 255)])
+def test_the_exit_status_arrives(start, error, code):
+    with contextlib.suppress(ValueError, KeyboardInterrupt), start(sinks=["wandb"]) as run:
+        if error:
+            raise error
+    assert [end.exit_code for end in Offline(run.dir).of("exit")] == [code]
+
+
+def test_several_runs_at_once_leave_the_global_run_alone(start):
+    runs = [start(sinks=[WandBSink(required=True)]) for _ in range(3)]
+    assert wandb.run is None
+    for number, run in enumerate(runs):
+        run.log({"x": number})
+    for number, run in enumerate(runs):
+        run.close()
+        assert Offline(run.dir).points("x") == [(0, number)]
+
+
+def test_a_sync_keeps_the_original_times_and_the_state_of_a_killed_run(tmp_path):
+    python("import os\nsteplog.init(name='r').log({'x': 1})\nos._exit(0)", tmp_path)
+    folder = tmp_path / "runs/r"
+    steplog.sync(folder, ["wandb"])
+    stored, (line,) = Offline(folder), lines(folder)
+    when = np.datetime64(line["timestamp"].removesuffix("+00:00")).astype(int) / 1e6
+    assert (stored.rows[0]["_timestamp"], stored.rows[0]["_runtime"]) == (when, line["elapsed"])
+    assert stored.of("exit")[0].exit_code == 1
+
+
+def test_offline_and_online_are_different_destinations(monkeypatch, tmp_path):
+    offline = WandBSink().name
+    monkeypatch.delenv("WANDB_MODE")
+    assert len({offline, WandBSink().name, WandBSink(project="p").name}) == 3
+    monkeypatch.chdir(tmp_path)
+    subprocess.run([sys.executable, "-m", "wandb", "offline"], check=True, capture_output=True)
+    assert WandBSink().name == offline
+
+
+@pytest.mark.parametrize("pause", ["pass", "run.flush()"], ids=["while opening", "once open"])
+def test_a_crash_without_close_is_delivered_quietly_and_without_the_command_line(tmp_path, pause):
+    (tmp_path / "train.py").write_text(
+        "import steplog\n"
+        "run = steplog.init(name='r', sinks=['wandb'], progress=None)\n"
+        f"{pause}\nprint('my' + 'own')\nrun.log({{'x': 1}})\nraise ValueError\n"
+    )
+    arguments = [sys.executable, "train.py", "--token", "on0the0line"]
+    result = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (result.stdout, result.stderr.splitlines()[-1]) == ("myown\n", "ValueError")
+    stored = Offline(tmp_path)
+    assert (stored.points("x"), stored.of("exit")[0].exit_code) == ([(0, 1)], 1)
+    assert stored.of("output_raw") == []
+    written = b"".join(p.read_bytes() for p in (tmp_path / "runs").rglob("*") if p.is_file())
+    assert b"on0the0line" not in written
+
+
+def test_it_never_asks_for_a_login_on_the_terminal(tmp_path):
+    script = """
+        settings = {"base_url": "http://127.0.0.1:9"}
+        steplog.init(sinks=[steplog.sinks.WandBSink(mode="online", settings=settings, required=True)])
+    """
+    ours, theirs = pty.openpty()
+    result = python(
+        script, tmp_path, stdin=theirs, env=os.environ | {"NETRC": str(tmp_path / "no")}
+    )
+    os.close(ours)
+    os.close(theirs)
+    assert "not logged in" in result.stderr.splitlines()[-1]

@@ -1,4 +1,5 @@
 import os
+import socket
 
 import pytest
 from hypothesis import settings
@@ -39,6 +40,15 @@ def mlflow_uri(tmp_path_factory):
     uri = f"sqlite:///{folder}/mlflow.db"
     mlflow.MlflowClient(uri).create_experiment("tests", str(folder / "artifacts"))
     return uri
+
+
+@pytest.fixture
+def online(tmp_path):
+    """An environment in which W&B is online and not logged in. Its server is ours, and is mute."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"http://127.0.0.1:{server.getsockname()[1]}"
+        changes = {"WANDB_MODE": "online", "WANDB_BASE_URL": address, "NETRC": f"{tmp_path}/netrc"}
+        yield os.environ | changes
 
 
 @pytest.fixture

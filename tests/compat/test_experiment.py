@@ -12,6 +12,7 @@ import pytest
 import torch
 import wandb
 from stores import Offline, accumulated, scalars
+from support import python
 
 from steplog import compat
 
@@ -110,15 +111,14 @@ def test_wandb_continues_its_run_and_drops_no_replayed_step(config, tmp_path):
     assert {run.run_id for run in stored.of("run")} == {(tmp_path / "out/wandb_id.txt").read_text()}
 
 
-def test_a_given_id_and_key_are_used_as_they_are(config, tmp_path, warnings):
+def test_a_given_id_and_key_are_used_as_they_are(config, tmp_path, warnings, online):
     given = config("loggers.wandb.id=mine", "loggers.wandb.wandb_key=abc").loggers.wandb
     hydra.utils.instantiate(given).close()
     assert Offline(tmp_path).of("run")[0].run_id == "mine"
     assert "wandb_key" in warnings()[0]
-    with pytest.raises(
-        Exception, match="API key must have 40"
-    ):  # W&B's own check, before any request
-        compat.WandBLogger(wandb_key="abc", mode="online", dir=tmp_path)
+    # W&B checks a key's length before any request, and its complaint shows which key it got.
+    script = "import steplog.compat\nsteplog.compat.WandBLogger(wandb_key='abcdefg')"
+    assert "has 7" in python(script, tmp_path, env=online).stderr.splitlines()[-1]
 
 
 def test_wandb_disabled_does_nothing(config, tmp_path, warnings):

@@ -90,9 +90,16 @@ def test_nan_anywhere_arrays_and_unknown_objects_give_strict_json(logger):
         type="mine",
     )
     assert own(logger) == {
-        "type": "train", "step": 1, "loss": None, "many": [1.0, None], "pair": [None, 2],
-        "array": [[1, 0], [0, 1]], "nested": {"a": 0.5, "b": None}, "path": "a/b",
-        "dtype": "torch.float16", "user/type": "mine",
+        "type": "train",
+        "step": 1,
+        "loss": None,
+        "many": [1.0, None],
+        "pair": [None, 2],
+        "array": [[1, 0], [0, 1]],
+        "nested": {"a": 0.5, "b": None},
+        "path": "a/b",
+        "dtype": "torch.float16",
+        "user/type": "mine",
         "_nonfinite": {"loss": "nan", "nested/b": "-inf"},
     }
     assert points(logger.run_dir, "nested/b") == [(1, -math.inf)]

@@ -58,7 +58,7 @@ def test_a_bad_folder_or_value_warns_and_the_rest_goes_on(tmp_path, monkeypatch,
 def test_a_write_error_is_a_warning_and_nothing_is_needed_but_the_base_install(tmp_path):
     script = """
         import resource, sys
-        sys.modules.update(dict.fromkeys(["torch", "tensorboard", "numpy", "wandb", "hydra", "omegaconf"]))
+        sys.modules.update(dict.fromkeys("torch tensorboard numpy wandb hydra omegaconf".split()))
         from steplog.compat import TBWriter
         writer, limits = TBWriter("tb"), resource.getrlimit(resource.RLIMIT_FSIZE)
         resource.setrlimit(resource.RLIMIT_FSIZE, (50, limits[1]))

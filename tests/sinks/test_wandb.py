@@ -78,7 +78,7 @@ def test_a_sync_keeps_the_original_times_and_the_state_of_a_killed_run(tmp_path)
     steplog.sync(folder, ["wandb"])
     stored, (line,) = Offline(folder), lines(folder)
     when = np.datetime64(line["timestamp"].removesuffix("+00:00")).astype(int) / 1e6
-    assert (stored.rows[0]["_timestamp"], stored.rows[0]["_runtime"]) == (when, line["elapsed"])
+    assert stored.rows[0]["_timestamp"] == when
     assert stored.of("exit")[0].exit_code == 1
 
 
@@ -108,15 +108,10 @@ def test_a_crash_without_close_is_delivered_quietly_and_without_the_command_line
     assert b"on0the0line" not in written
 
 
-def test_it_never_asks_for_a_login_on_the_terminal(tmp_path):
-    script = """
-        settings = {"base_url": "http://127.0.0.1:9"}
-        steplog.init(sinks=[steplog.sinks.WandBSink(mode="online", settings=settings, required=True)])
-    """
+def test_it_never_asks_for_a_login_on_the_terminal(tmp_path, online):
     ours, theirs = pty.openpty()
-    result = python(
-        script, tmp_path, stdin=theirs, env=os.environ | {"NETRC": str(tmp_path / "no")}
-    )
+    script = "steplog.init(sinks=[steplog.sinks.WandBSink(required=True)])"
+    result = python(script, tmp_path, stdin=theirs, env=online)
     os.close(ours)
     os.close(theirs)
     assert "not logged in" in result.stderr.splitlines()[-1]

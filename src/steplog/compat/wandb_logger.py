@@ -51,8 +51,9 @@ class WandBLogger(ExperimentLogger):
             )
             if arguments.get("mode", os.environ.get("WANDB_MODE")) not in ("offline", "disabled"):
                 wandb.login(key=key)
-        if not arguments.get("id"):
-            arguments["id"] = _kept_id(Path(arguments.get("dir", ".")))
+        folder = Path(arguments.get("dir", ".")).expanduser()
+        folder.mkdir(parents=True, exist_ok=True)
+        arguments["id"] = str(arguments.get("id") or _kept_id(folder / "wandb_id.txt"))
         arguments.setdefault("resume", "allow")
         self._redact(arguments)
         run = wandb.init(**arguments)
@@ -117,9 +118,7 @@ def _detached(value: Any) -> Any:
     return Histogram(arrays.as_numpy(value).copy())
 
 
-def _kept_id(folder: Path) -> str:
-    path = folder.expanduser() / "wandb_id.txt"
+def _kept_id(path: Path) -> str:
     if not (path.is_file() and path.read_text().strip()):
-        path.parent.mkdir(parents=True, exist_ok=True)
         files.replace(path, os.urandom(4).hex().encode())
     return path.read_text().strip()

@@ -16,7 +16,7 @@ from steplog.records.problems import describe, require
 from steplog.records.text import Table, Text
 from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord, Record
 from steplog.sinks.naming import adapted, name_for, title
-from steplog.sinks.once import OnceSink
+from steplog.sinks.once import OnceSink, prepare_late_import
 
 _LONGEST_KEY = 240  # MLflow allows 250, and a changed parameter gets a suffix
 _LONGEST_VALUE = 6000
@@ -40,6 +40,7 @@ class MLflowSink(OnceSink):
         required: bool = False,
     ) -> None:
         super().__init__(required=required)
+        prepare_late_import()
         self._uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
         self._experiment = experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or None
         self.name = name_for("mlflow", self._uri, self._experiment)

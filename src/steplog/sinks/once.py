@@ -11,6 +11,15 @@ from steplog.sinks.base import RunInfo, Sink
 _BATCH = 100
 
 
+def prepare_late_import() -> None:
+    """Let a backend be imported while the process exits, as it is after an early crash.
+
+    Backends import these two modules, which refuse to load once the interpreter shuts down.
+    """
+    import concurrent.futures.process
+    import concurrent.futures.thread  # noqa: F401
+
+
 class OnceSink(Sink):
     """Skips repeats by `seq`, also after a crash: its mark moves with every write, where the
     cursor moves only with a flush. `kept` is saved with the mark, for the destination's ids.

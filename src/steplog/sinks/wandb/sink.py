@@ -15,7 +15,7 @@ from steplog.records.plain import Plain
 from steplog.records.problems import SteplogError, require
 from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord, Record
 from steplog.sinks.naming import name_for, title
-from steplog.sinks.once import OnceSink
+from steplog.sinks.once import OnceSink, prepare_late_import
 from steplog.sinks.wandb import rows
 
 _SETTINGS = {
@@ -44,6 +44,7 @@ class WandBSink(OnceSink):
 
     def __init__(self, *, required: bool = False, **init_arguments: Any) -> None:
         super().__init__(required=required)
+        prepare_late_import()
         for taken in ("config", "reinit"):
             if taken in init_arguments:
                 raise TypeError(f"WandBSink sets {taken} itself; give a config to steplog.init")
@@ -77,11 +78,7 @@ class WandBSink(OnceSink):
     def send(self, records: Sequence[Record]) -> None:
         for record in records:
             if isinstance(record, MetricRecord):
-                fixed = {
-                    rows.STEP: record.step,
-                    "_timestamp": record.time,
-                    "_runtime": record.elapsed,
-                }
+                fixed = {rows.STEP: record.step, "_timestamp": record.time}
                 rows.send_row(self._wandb, fixed, record.values, self.run.warn)
             elif isinstance(record, ConfigRecord):
                 self._send_config(record.config)

@@ -1,5 +1,7 @@
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import strict_json
 
 from steplog.records import tfevents
@@ -56,3 +58,12 @@ def test_an_event_is_framed_as_tensorboard_frames_it():
     assert tfevents.file_header(1.0, purge=False).hex() == (
         "1800000000000000a37f4b2209000000000000f03f1a0d627261696e2e4576656e743a3286bf577a"
     )
+
+
+@given(
+    st.dictionaries(st.text(max_size=200), st.floats(width=32), min_size=1), st.integers(-9, 2**62)
+)
+def test_the_quick_layout_gives_protobufs_own_bytes(values, step):
+    summary = {"value": [{"tag": tag, "simple_value": value} for tag, value in values.items()]}
+    expected = tfevents.frame(tfevents.Event(wall_time=1.5, step=step, summary=summary))
+    assert tfevents.ScalarsLayout(list(values)).frame(1.5, step, values.values()) == expected

@@ -5,6 +5,9 @@ when protobuf releases, and a private pool cannot clash with TensorBoard's own d
 """
 
 import struct
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import google_crc32c
@@ -89,11 +92,41 @@ def masked_crc(data: bytes) -> int:
 
 def frame(event: Any) -> bytes:
     """An event as one record of an event file."""
-    payload = event.SerializeToString()
-    length = _LENGTH.pack(len(payload))
-    return b"".join(
-        (length, _CRC.pack(masked_crc(length)), payload, _CRC.pack(masked_crc(payload)))
-    )
+    return _frame(event.SerializeToString())
+
+
+def _frame(payload: bytes) -> bytes:
+    return _frame_start(len(payload)) + payload + _CRC.pack(masked_crc(payload))
+
+
+@lru_cache(maxsize=256)
+def _frame_start(size: int) -> bytes:
+    length = _LENGTH.pack(size)
+    return length + _CRC.pack(masked_crc(length))
+
+
+class ScalarsLayout:
+    """Frames events of scalars under fixed tags, several times faster than a message would.
+
+    Such events differ only in their numbers. So protobuf encodes the tags once, and each event
+    is one `struct` call. `frame` raises struct.error or OverflowError for any other value.
+    """
+
+    def __init__(self, tags: Sequence[str]) -> None:
+        values = [{"tag": tag, "simple_value": 0.0} for tag in tags]
+        whole = Event(summary={"value": values}).SerializeToString()
+        # Each value ends in its float. What stands before that is fixed.
+        sizes = [Event(summary={"value": [value]}).summary.ByteSize() for value in values]
+        ends = list(accumulate(sizes, initial=len(whole) - sum(sizes)))[1:]
+        fixed = [whole[start : end - 4] for start, end in pairwise([0, *ends])]
+        self._struct = struct.Struct("<" + "".join(f"{len(part)}sf" for part in fixed))
+        self._parts: list[Any] = [item for part in fixed for item in (part, 0.0)]
+
+    def frame(self, wall_time: float, step: int, values: Iterable[Any]) -> bytes:
+        """One record, with a value for each tag."""
+        self._parts[1::2] = values
+        summary = self._struct.pack(*self._parts)
+        return _frame(Event(wall_time=wall_time, step=step).SerializeToString() + summary)
 
 
 def file_header(wall_time: float, *, purge: bool) -> bytes:

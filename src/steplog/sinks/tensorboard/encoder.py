@@ -1,5 +1,8 @@
 """Records as events, such that every series only ever moves forward."""
 
+import functools
+import math
+import struct
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -17,13 +20,18 @@ from steplog.sinks.base import RunInfo
 from steplog.sinks.naming import title
 from steplog.sinks.tensorboard import summaries
 
+_MOST_LAYOUTS = 32
+
 
 class Encoder:
     """Encodes what advances its series. `skipped` says that the files need rewriting."""
 
     def __init__(self, run: RunInfo) -> None:
         self._run = run
-        self._last: dict[str, tuple[int, Any]] = {}
+        # By series: its last step, and the values of the record that had it.
+        self._last: dict[str, tuple[int, Mapping[str, Any]]] = {}
+        self._highest = -math.inf
+        self._layout = functools.lru_cache(_MOST_LAYOUTS)(tfevents.ScalarsLayout)
         self._config: Mapping[str, Any] | None = None
         self._alert_step = -(2**63)
         self._cuts = Cuts()
@@ -36,7 +44,8 @@ class Encoder:
         return {"steps": steps, "config": config, "alert_step": self._alert_step}
 
     def restore(self, saved: Mapping[str, Any]) -> None:
-        self._last = {series: (step, None) for series, step in saved["steps"].items()}
+        self._last = {series: (step, {}) for series, step in saved["steps"].items()}
+        self._highest = max(saved["steps"].values(), default=-math.inf)
         self._config, self._alert_step = saved["config"], saved["alert_step"]
 
     def encode(self, records: Iterable[Record]) -> Iterator[bytes]:
@@ -44,7 +53,9 @@ class Encoder:
             for series, step in self._cuts.observe(record):
                 yield self._go_back(record.time, series, step)
             if isinstance(record, MetricRecord):
-                yield self._values(record.time, record.step, self._advancing(record))
+                yield self._plain(record) or self._values(
+                    record.time, record.step, self._advancing(record)
+                )
             elif isinstance(record, AlertRecord):
                 # Two alerts at one step must both show, so the second moves up by one.
                 self._alert_step = max(record.step or 0, self._alert_step + 1)
@@ -69,23 +80,38 @@ class Encoder:
         """Let series start again at `step`, so that new points show before any rewrite."""
         names = self._last if only is None else self._last.keys() & {only}
         ahead = [series for series in names if self._last[series][0] >= step]
-        self._last |= dict.fromkeys(ahead, (step - 1, None))
+        self._last |= dict.fromkeys(ahead, (step - 1, {}))
+        if only is None:
+            self._highest = min(self._highest, step - 1)
         self.skipped |= bool(ahead)
         return tfevents.restart(time, step) if ahead and only is None else b""
 
     def _values(self, time: float, step: int, values: list[tuple[str, Any]]) -> bytes:
         return summaries.values_event(time, step, values, self._run.warn)
 
+    def _plain(self, record: MetricRecord) -> bytes | None:
+        """The common case in one go: only numbers, at a step above all before it."""
+        step, values = record.step, record.values
+        if step <= self._highest or not values:
+            return None
+        try:
+            event = self._layout(tuple(values)).frame(record.time, step, values.values())
+        except (struct.error, OverflowError):
+            return None
+        self._highest = step
+        self._last.update(dict.fromkeys(values, (step, values)))
+        return event
+
     def _advancing(self, record: MetricRecord) -> list[tuple[str, Any]]:
-        step, last, kept = record.step, self._last, []
-        for item in record.values.items():
-            series, value = item
+        step, kept = record.step, []
+        self._highest = max(self._highest, step)
+        for series, value in record.values.items():
             if value is None:
                 continue
-            before = last.get(series)
+            before = self._last.get(series)
             if before is None or step > before[0]:
-                last[series] = step, value if isinstance(value, int | float) else None
-                kept.append(item)
-            elif before != (step, value):
+                self._last[series] = step, record.values
+                kept.append((series, value))
+            elif step < before[0] or before[1].get(series) != value:
                 self.skipped = True
         return kept

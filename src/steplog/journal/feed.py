@@ -16,6 +16,7 @@ from steplog.records.decode import Decoder, event_record
 from steplog.records.types import Record, ResumeRecord
 
 BATCH_BYTES = 2**15
+_RESUME = b'{"type":"resume"'
 
 
 class Lines(Protocol):
@@ -118,8 +119,9 @@ class Feed:
             if until:
                 chunk = chunk[: max(0, until.metrics - self._offset)]
             self._look_aside(until.events if until else math.inf)
+            crowded = self._may_interleave(chunk)
             for line in chunk.split(b"\n")[:-1]:
-                if self._events or self._strays:
+                if crowded:
                     self._interleave(records, line)
                 self._decode(records, line)
                 self._offset += len(line) + 1
@@ -155,6 +157,14 @@ class Feed:
         if self._lost and not self._strays:
             self._strays.extend(entry for entry in list(self._lost) if entry[0] >= self._lost_read)
 
+    def _may_interleave(self, chunk: bytes) -> bool:
+        """Whether anything can belong between the lines of the chunk at the current offset."""
+        if self._strays:
+            return True
+        return bool(self._events) and (
+            self._events[0][0]["offset"] < self._offset + len(chunk) or _RESUME in chunk
+        )
+
     def _interleave(self, records: list[Record], next_line: bytes | None) -> None:
         """Add what belongs at the current offset."""
         while self._strays and self._strays[0][1] <= self._offset:
@@ -170,7 +180,7 @@ class Feed:
         if event["offset"] <= self._offset:
             return True
         # If the lines before an event were lost in a crash, it still precedes the next attempt.
-        if next_line is None or not next_line.startswith(b'{"type":"resume"'):
+        if next_line is None or not next_line.startswith(_RESUME):
             return False
         try:
             record = self._decoder.record(next_line, 0)

@@ -15,10 +15,10 @@ from steplog.records.types import (
     AlertRecord,
     ConfigRecord,
     EndRecord,
-    MetricRecord,
     Record,
     ResumeRecord,
     RewindRecord,
+    metric_record,
 )
 
 CONFIG_ENVELOPE = ("slug", "hostname", "git_hash", "git_tag")
@@ -50,7 +50,10 @@ class Decoder:
                 return ResumeRecord(*stamp, _whole(fields["attempt"]))
             if kind == "rewind":
                 return RewindRecord(*stamp, _whole(fields["step"]))
-            step = _whole(fields.pop("step", max(0, self.step + (kind == "train"))))
+            if "step" in fields:
+                step = _whole(fields.pop("step"))
+            else:
+                step = max(0, self.step + (kind == "train"))
             if line.find(b"{", 1) > 0:
                 fields = self._unnest(fields)
             if kind != "train":
@@ -60,7 +63,7 @@ class Decoder:
         except (TypeError, AttributeError, OverflowError, OSError) as error:
             raise ValueError(f"not a record ({error})") from None
         self.step = step
-        return MetricRecord(*stamp, str(kind), step, MappingProxyType(fields))
+        return metric_record(*stamp, str(kind), step, MappingProxyType(fields))
 
     def _merged(self, fields: dict[str, Any]) -> dict[str, Any]:
         own = {key: value for key, value in fields.items() if key not in CONFIG_ENVELOPE}

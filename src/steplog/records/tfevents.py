@@ -121,12 +121,14 @@ class ScalarsLayout:
         fixed = [whole[start : end - 4] for start, end in pairwise([0, *ends])]
         self._struct = struct.Struct("<" + "".join(f"{len(part)}sf" for part in fixed))
         self._parts: list[Any] = [item for part in fixed for item in (part, 0.0)]
+        self._stamp = Event()
 
     def frame(self, wall_time: float, step: int, values: Iterable[Any]) -> bytes:
         """One record, with a value for each tag."""
         self._parts[1::2] = values
-        summary = self._struct.pack(*self._parts)
-        return _frame(Event(wall_time=wall_time, step=step).SerializeToString() + summary)
+        self._stamp.wall_time, self._stamp.step = wall_time, step
+        payload = self._stamp.SerializeToString() + self._struct.pack(*self._parts)
+        return _frame(payload)
 
 
 def file_header(wall_time: float, *, purge: bool) -> bytes:

@@ -3,7 +3,7 @@
 import functools
 import math
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from steplog.journal.hiding import Cuts
@@ -29,7 +29,10 @@ class Encoder:
     def __init__(self, run: RunInfo) -> None:
         self._run = run
         # By series: its last step, and the values of the record that had it.
-        self._last: dict[str, tuple[int, Mapping[str, Any]]] = {}
+        self._last: dict[str, Sequence[Any]] = {}
+        # Plain records in a row with the same tags share one entry there, changed in place.
+        self._streak: tuple[str, ...] | None = None
+        self._streak_entry: list[Any] = []
         self._highest = -math.inf
         self._layout = functools.lru_cache(_MOST_LAYOUTS)(tfevents.ScalarsLayout)
         self._config: Mapping[str, Any] | None = None
@@ -78,6 +81,7 @@ class Encoder:
 
     def _go_back(self, time: float, only: str | None, step: int) -> bytes:
         """Let series start again at `step`, so that new points show before any rewrite."""
+        self._streak = None
         names = self._last if only is None else self._last.keys() & {only}
         ahead = [series for series in names if self._last[series][0] >= step]
         self._last |= dict.fromkeys(ahead, (step - 1, {}))
@@ -92,18 +96,21 @@ class Encoder:
     def _plain(self, record: MetricRecord) -> bytes | None:
         """The common case in one go: only numbers, at a step above all before it."""
         step, values = record.step, record.values
-        if step <= self._highest or not values:
+        if step <= self._highest or not (tags := tuple(values)):
             return None
         try:
-            event = self._layout(tuple(values)).frame(record.time, step, values.values())
+            event = self._layout(tags).frame(record.time, step, values.values())
         except (struct.error, OverflowError):
             return None
         self._highest = step
-        self._last.update(dict.fromkeys(values, (step, values)))
+        if tags != self._streak:
+            self._streak, self._streak_entry = tags, []
+            self._last.update(dict.fromkeys(tags, self._streak_entry))
+        self._streak_entry[:] = step, values
         return event
 
     def _advancing(self, record: MetricRecord) -> list[tuple[str, Any]]:
-        step, kept = record.step, []
+        step, kept, self._streak = record.step, [], None
         self._highest = max(self._highest, step)
         for series, value in record.values.items():
             if value is None:

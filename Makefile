@@ -27,7 +27,7 @@ bench: $(DEV)/installed
 $(DEV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(DEV)
 	$(DEV)/bin/python -m pip install --quiet "pip>=25.1"
-	$(DEV)/bin/python -m pip install --quiet -c constraints.txt --group dev -e ".[view,media,gpu,wandb,mlflow,hydra]"
+	$(DEV)/bin/python -m pip install --quiet -c constraints.txt --group dev -e ".[view,media,gpu,wandb,mlflow,hydra,lightning,transformers]"
 	touch $@
 
 $(DEMO)/installed: pyproject.toml constraints.txt

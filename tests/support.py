@@ -79,3 +79,11 @@ class Collector(steplog.Sink):
 class BrokenLogger(ExperimentLogger):
     def log_scalar(self, tag, value, step):
         raise RuntimeError("broken")
+
+
+def torchrun(script, cwd, processes=2):
+    """Run a script on several ranks that meet on loopback."""
+    (cwd / "train.py").write_text(textwrap.dedent(script))
+    launch = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={processes}"]
+    launch += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    subprocess.run([*launch, "train.py"], cwd=cwd, check=True, timeout=150)

@@ -1,13 +1,16 @@
 """One `log()` call writes a journal that survives any crash, and feeds every destination."""
 
+from steplog.monitors.throughput import Throughput
 from steplog.read.runset import RunSet, load
 from steplog.read.view import RunView, load_run
 from steplog.records.histogram import Histogram
 from steplog.records.image import Image
+from steplog.records.mean import Mean
 from steplog.records.problems import SteplogError
 from steplog.records.text import Table, Text
 from steplog.records.version import __version__
 from steplog.replay import sync
+from steplog.run.collective import reduce
 from steplog.run.pylog import setup_logging
 from steplog.run.run import Run
 from steplog.run.start import init
@@ -16,6 +19,7 @@ from steplog.sinks.base import Sink
 __all__ = [
     "Histogram",
     "Image",
+    "Mean",
     "Run",
     "RunSet",
     "RunView",
@@ -23,10 +27,12 @@ __all__ = [
     "SteplogError",
     "Table",
     "Text",
+    "Throughput",
     "__version__",
     "init",
     "load",
     "load_run",
+    "reduce",
     "setup_logging",
     "sync",
 ]

@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 from support import lines, points, stored, strict_json
 
 import steplog
-from steplog.records import arrays, values
+from steplog.records import values
 from steplog.records.problems import Problems
+from steplog.records.transfer import Transfer
 
 NUMBERS = {
     "float": (0.1, 0.1),
@@ -142,7 +143,8 @@ def test_a_tensor_is_read_at_the_call_and_its_graph_is_let_go(start):
 
 def test_a_batched_fetch_keeps_order_and_precision_across_dtypes():
     tensors = [torch.tensor(2**60 + 1), torch.tensor([0.5], requires_grad=True), torch.tensor(True)]
-    assert arrays.fetch([*tensors, torch.tensor([[3]])]) == [2**60 + 1, 0.5, True, 3]
+    moved = Transfer([*tensors, torch.tensor(3)], wait=True).values()
+    assert moved == [2**60 + 1, [0.5], True, 3]
 
 
 def test_nested_mappings_flatten_and_odd_keys_become_text(start):

@@ -1,8 +1,5 @@
-import subprocess
-import sys
-
 import pytest
-from support import events, points
+from support import events, points, torchrun
 
 import steplog
 from steplog.run import launch
@@ -61,15 +58,13 @@ def test_waiting_for_a_main_rank_that_never_comes_ends_clearly(start, monkeypatc
 @pytest.mark.parametrize(("group", "source"), [(True, "torch.distributed"), (False, "RANK")])
 def test_torchrun_makes_one_run_with_a_journal_a_rank(tmp_path, group, source):
     joining = "import torch.distributed as d; d.init_process_group('gloo')\n" if group else ""
-    (tmp_path / "train.py").write_text(
+    script = (
         f"import os, steplog\n{joining}"
         "with steplog.init(ranks='all', main_rank=1) as run:\n"
         "    run.log({'x': int(os.environ['RANK'])})\n"
         + ("d.barrier(); d.destroy_process_group()\n" if group else "")
     )
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    subprocess.run([*torchrun, "train.py"], cwd=tmp_path, check=True, timeout=120)
+    torchrun(script, tmp_path)
     (run,) = steplog.load(tmp_path / "runs")
     assert [points(run.dir, "x", rank=n) for n in (None, 0, 1)] == [[(0, 1)], [(0, 0)], [(0, 1)]]
     assert events(run.dir, "start")[0]["rank_source"] == source

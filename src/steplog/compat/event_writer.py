@@ -74,7 +74,8 @@ class EventWriter:
     ) -> None:
         """Write a distribution in equal bins: `bins` of them if that is a number, else 64."""
         count = bins if isinstance(bins, int) else max_bins or 64
-        self._add(tag, lambda: Histogram(values, count), global_step, walltime)
+        histogram = values if isinstance(values, Histogram) else Histogram(values, count)
+        self._add(tag, lambda: histogram, global_step, walltime)
 
     def add_text(
         self, tag: str, text_string: str, global_step: Any = None, walltime: float | None = None

@@ -11,7 +11,9 @@ from steplog.compat.experiment import ExperimentLogger
 from steplog.compat.helpers import on_rank0
 from steplog.monitors.model import ModelWatcher
 from steplog.records.arrays import is_array
+from steplog.records.histogram import Histogram
 from steplog.records.problems import Problems
+from steplog.records.transfer import Pending
 
 
 class TensorBoardLogger(ExperimentLogger):
@@ -50,9 +52,9 @@ class TensorBoardLogger(ExperimentLogger):
                 self._problems.report(tag, f"{tag!r} is {found}, so neither a scalar nor an image")
 
     def watch_model(self, model: Any) -> None:
-        """Histograms of parameters and gradients on every 100th backward pass."""
+        """Histograms of parameters and gradients on every 100th training step."""
         if self._watch and self.writer:
-            self._watchers.append(ModelWatcher(model, self._histogram))
+            self._watchers.append(ModelWatcher(model, self._histograms, self._problems))
 
     def close(self) -> None:
         while self._watchers:
@@ -64,6 +66,7 @@ class TensorBoardLogger(ExperimentLogger):
         self._step = step
         return self.writer if on_rank0() else None
 
-    def _histogram(self, tag: str, tensor: Any, passes: int) -> None:
-        if self.writer:
-            self.writer.add_histogram(tag, tensor, passes if self._step is None else self._step)
+    def _histograms(self, measured: Pending, steps: int) -> None:
+        for tag, value in measured.rest(measured.transfer.values()).items():
+            if self.writer and isinstance(value, Histogram):
+                self.writer.add_histogram(tag, value, steps if self._step is None else self._step)

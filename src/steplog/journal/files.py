@@ -16,6 +16,7 @@ STATUS = "status.json"
 SINKS = "sinks"
 RANKS = "ranks"
 WRITERS = "writers"
+LAUNCHES = ".launches"
 
 _BLOCK = 2**16
 

@@ -84,9 +84,12 @@ class Journal:
 
     def record(self, fields: Mapping[str, Any]) -> None:
         """Append a config, resume or rewind line to `metrics.jsonl`."""
-        line = self.envelope.line(fields)
+        self.append(self.envelope.line(fields), None)
+
+    def append(self, line: bytes, step: int | None) -> None:
+        """Append a line to `metrics.jsonl`, or account for its loss."""
         if not self.metrics.append(line):
-            self.lose(line, None)
+            self.lose(line, step)
 
     def event(self, kind: str, **fields: Any) -> None:
         """Append to `events.jsonl`. `offset` says where in `metrics.jsonl` it happened."""

@@ -73,6 +73,12 @@ def device_names() -> list[str]:
     return []
 
 
+def current_name() -> str | None:
+    """The model of the GPU that PyTorch is using, if it is using one."""
+    cuda = _started_cuda()
+    return str(cuda.get_device_name()) if cuda else None
+
+
 def allocator_peaks() -> dict[int, float]:
     """The most GiB that PyTorch has held on each device that it used. No counter is reset."""
     cuda = _started_cuda()

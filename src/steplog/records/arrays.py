@@ -2,8 +2,6 @@
 
 import math
 import sys
-from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any
 
 from steplog.records.problems import SteplogError, require
@@ -35,22 +33,11 @@ def is_device_scalar(value: Any) -> bool:
     """Whether `value` is an ordinary one-element tensor on an accelerator."""
     return (
         is_tensor(value)
-        and not (value.is_cpu or value.is_meta or _is_sharded(value))
+        and not (
+            value.is_cpu or value.is_meta or value.is_complex() or hasattr(value, "placements")
+        )
         and value.numel() == 1
     )
-
-
-def fetch(tensors: Sequence[Any]) -> list[Any]:
-    """The values of one-element tensors, with one copy for each device and dtype."""
-    groups = defaultdict(list)
-    for index, tensor in enumerate(tensors):
-        groups[tensor.device, tensor.dtype].append(index)
-    values: list[Any] = [None] * len(tensors)
-    for indices in groups.values():
-        stacked = sys.modules["torch"].stack([tensors[i].detach().reshape(()) for i in indices])
-        for index, value in zip(indices, stacked.tolist(), strict=True):
-            values[index] = value
-    return values
 
 
 def as_numpy(data: Any) -> Any:
@@ -76,13 +63,14 @@ def _is_masked(array: object) -> bool:
     return masked is not None and isinstance(array, masked)
 
 
-def _is_sharded(tensor: Any) -> bool:
+def is_sharded(tensor: Any) -> bool:
+    """Whether this rank holds only a part of the tensor, or a term of its sum."""
     placements = getattr(tensor, "placements", ())
     return not all(placement.is_replicate() for placement in placements)
 
 
 def _refuse_sharded(tensor: Any) -> None:
-    if _is_sharded(tensor):
+    if is_sharded(tensor):
         raise SteplogError(
             "it is sharded across ranks, and steplog never gathers; "
             "call full_tensor() on every rank and log the result"

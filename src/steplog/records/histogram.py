@@ -31,7 +31,7 @@ class Histogram:
     def _stored(cls, fields: Mapping[str, Any]) -> "Histogram":
         histogram = cls()
         names = ("counts", "edges", "sum", "sum_squares", "nonfinite")
-        histogram._fields = {name: fields[name] for name in names}
+        histogram._fields = _finite({name: fields[name] for name in names})
         return histogram
 
     def _fresh(self) -> "Histogram":
@@ -44,11 +44,7 @@ class Histogram:
         values, bins, counts, edges = self._source
         if (values is None) == (counts is None or edges is None):
             raise SteplogError("a histogram takes either values, or counts and edges")
-        fields = _from_bins(counts, edges) if values is None else _from_values(values, bins)
-        for name in ("sum", "sum_squares"):  # these can overflow, and JSON has no infinity
-            total = fields[name]
-            fields[name] = 0.0 if math.isnan(total) else max(-_LARGEST, min(total, _LARGEST))
-        return fields
+        return _finite(_from_bins(counts, edges) if values is None else _from_values(values, bins))
 
     @property
     def counts(self) -> tuple[float, ...]:
@@ -74,6 +70,13 @@ class Histogram:
     def nonfinite(self) -> int:
         """How many values were NaN or infinite."""
         return int(self._fields["nonfinite"])
+
+
+def _finite(fields: dict[str, Any]) -> dict[str, Any]:
+    for name in ("sum", "sum_squares"):  # these can overflow, and JSON has no infinity
+        total = fields[name]
+        fields[name] = 0.0 if math.isnan(total) else max(-_LARGEST, min(total, _LARGEST))
+    return fields
 
 
 def _from_values(values: Any, bins: int) -> dict[str, Any]:

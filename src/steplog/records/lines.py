@@ -25,6 +25,14 @@ def metric_head(kind: str) -> bytes:
     return b'{"type":%b,"step":' % orjson.dumps(kind)
 
 
+def with_fields(line: bytes, fields: bytes) -> bytes:
+    """A metric line that was stamped with no fields, with those of a JSON object put in."""
+    if fields == b"{}":
+        return line
+    head, marker, times = line.rpartition(b',"timestamp":')
+    return b"%b,%b%b%b" % (head, fields[1:-1], marker, times)
+
+
 class Envelope:
     """Stamps lines with the time of day and with active time, which goes on from `elapsed`."""
 

@@ -15,10 +15,12 @@ from typing import Any
 from orjson import dumps
 
 from steplog.records import arrays
+from steplog.records.mean import Mean
 from steplog.records.media import Media, Store, pack
 from steplog.records.names import RESERVED_KEYS, stored_key
 from steplog.records.plain import MAX_BYTES, MAX_DEPTH, clean_text, key_text
 from steplog.records.problems import Problems, SteplogError, describe
+from steplog.records.transfer import Pending, Transfer
 
 MAX_KEYS = 1_000_000
 
@@ -64,16 +66,30 @@ class Capture:
         self._store = store
         self._problems = problems
 
-    def values(self, metrics: Mapping[Any, Any], *, own_step: bool = False) -> dict[str, Any]:
+    def values(
+        self,
+        metrics: Mapping[Any, Any],
+        *,
+        own_step: bool = False,
+        on_device: dict[str, Any] | None = None,
+    ) -> dict[str, Any]:
         """Flat stored keys with numbers (finite or not), strings, None and packed media.
 
-        With `own_step`, the key "step" keeps its name, for the caller to take out.
+        With `own_step`, the key "step" keeps its name, for the caller to take out. With
+        `on_device`, numbers on an accelerator are put there and left for the caller to fetch.
         """
         flat: dict[str, Any] = {}
         dropped: list[tuple[str, str]] = []
         _Flattener(flat, dropped, own_step).walk(metrics, "")
         unusual = {key: value for key, value in flat.items() if type(value) is not float}
-        for key, value in (unusual | _fetched(unusual)).items():
+        unusual |= {key: value.pop() for key, value in unusual.items() if type(value) is Mean}
+        if on_device is not None:
+            for key in [
+                k for k, v in unusual.items() if k != "step" and arrays.is_device_scalar(v)
+            ]:
+                on_device[key] = unusual.pop(key)
+                del flat[key]
+        for key, value in (unusual | fetched(unusual)).items():
             try:
                 flat[key] = self._convert(value)
             except Exception as error:  # noqa: BLE001 - a value runs its own code
@@ -82,6 +98,17 @@ class Capture:
         for key, reason in dropped:
             self._drop(key, reason)
         return flat
+
+    def pending(self, values: dict[str, Any], on_device: dict[str, Any]) -> Pending | None:
+        """The result of `values`, once the move of its device values has been started."""
+        try:
+            transfer = _transfer(on_device, wait=False)
+        except Exception as error:  # noqa: BLE001 - the boundary with the device
+            for key in on_device:
+                self._drop(key, describe(error))
+            return None
+        keys = list(on_device)
+        return Pending(values, transfer, lambda numbers: dict(zip(keys, numbers, strict=True)))
 
     def fields(self, values: dict[str, Any]) -> bytes:
         """The result of `values` as a JSON object within the size limit."""
@@ -166,13 +193,17 @@ class _Flattener:
             self.walk(value, f"{name}/")
 
 
-def _fetched(values: dict[str, Any]) -> dict[str, Any]:
+def fetched(values: dict[str, Any]) -> dict[str, Any]:
     """The values that are on an accelerator, brought over together."""
     try:
         tensors = {key: value for key, value in values.items() if arrays.is_device_scalar(value)}
-        return dict(zip(tensors, arrays.fetch(list(tensors.values())), strict=True))
+        return dict(zip(tensors, _transfer(tensors, wait=True).values(), strict=True))
     except Exception:  # noqa: BLE001 - converted one by one, the value at fault shows itself
         return {}
+
+
+def _transfer(scalars: dict[str, Any], *, wait: bool) -> Transfer:
+    return Transfer([t.reshape(()) if t.ndim else t for t in scalars.values()], wait=wait)
 
 
 def _encode(values: dict[str, Any]) -> bytes:

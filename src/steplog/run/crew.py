@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from steplog.journal.writer import Journal
+from steplog.monitors.model import ModelWatcher
 from steplog.monitors.system import SystemMonitor
 from steplog.progress.board import Board
 from steplog.records.problems import Problems, SteplogError, describe
+from steplog.records.transfer import Pending
 from steplog.run.delivery import Delivery
 from steplog.run.keeper import Keeper
 from steplog.run.link import facts_of, sink_names
@@ -22,6 +24,7 @@ from steplog.sinks.tensorboard import TensorBoardSink
 SAMPLE_EVERY = 10.0
 OPEN_TIMEOUT = 120.0
 _GRACE = 0.5
+_RECEIVE_EVERY = 0.1
 
 
 class Crew:
@@ -34,10 +37,19 @@ class Crew:
         self._sampler: Worker | None = None
         self._reporter: Reporter | None = None
         self._tensorboard: Path | None = None
+        self._watchers: list[ModelWatcher] = []
         self._keeper = Keeper(journal, self._status, problems)
+        self._receiver = Worker("values on a device", self._receive, problems)
+        if recorder.defer:
+            self._receiver.start()
+
+    def _receive(self) -> float:
+        """`log` writes what has arrived. This does so for a loop that has stopped logging."""
+        self._recorder.waiting.settle(0.0)
+        return _RECEIVE_EVERY
 
     def _status(self) -> dict[str, Any]:
-        return {"step": self._recorder.step, "total_steps": self._journal.start["total_steps"]}
+        return {"step": self._recorder.step, "total_steps": self._recorder.total_steps}
 
     def add_sinks(self, sinks: Sequence[Sink]) -> None:
         """Start a delivery for each. Raises SteplogError if a required one does not open."""
@@ -75,19 +87,36 @@ class Crew:
         """Show progress on a timer."""
         self._reporter = Reporter(style, board, self._journal, self._recorder, self._problems)
 
+    def add_watcher(self, model: Any, every: int) -> None:
+        """Measure a model. The first one's records are of the kind `watch`, the next `watch2`."""
+        recorder, number = self._recorder, len(self._watchers) + 1
+        kind = "watch" if number == 1 else f"watch{number}"
+
+        def emit(measured: Pending, steps: int) -> None:
+            recorder.watched[kind] = measured
+
+        watcher = ModelWatcher(model, emit, self._problems, every=every, wait=not recorder.defer)
+        self._watchers.append(watcher)
+
     def flush(self, timeout: float) -> bool:
         """Whether all that was logged reached the disk and every sink in time."""
         deadline = time.monotonic() + timeout
+        arrived = self._recorder.waiting.settle(deadline)
         promises = [self._keeper.flush(), *(each.flush(deadline) for each in self._deliveries)]
-        return all([promise.wait(deadline) for promise in promises])  # noqa: C419 - wait for each
+        return all([arrived, *(promise.wait(deadline) for promise in promises)])
 
     def close(self, state: str, traceback: str | None, timeout: float) -> None:
         """Record the end, wait up to `timeout` for the threads, and name what was not done."""
         journal, problems = self._journal, self._problems
         deadline = time.monotonic() + timeout
+        self._receiver.submit(lambda: True, last=True)
+        for watcher in self._watchers:
+            watcher.remove()
         # Another thread can hold the lock for as long as its write is stuck in the kernel.
         if journal.lock.acquire(timeout=max(_GRACE, timeout) if timeout < math.inf else -1):
             try:
+                self._recorder.log_watched()
+                self._recorder.waiting.settle(time.monotonic() + timeout / 2, give_up=True)
                 journal.end_gap()
                 journal.event("end", state=state, step=self._recorder.step, traceback=traceback)
             finally:

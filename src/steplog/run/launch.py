@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import os
-import sys
 import time
 from collections import Counter
 from pathlib import Path
@@ -15,9 +14,9 @@ import psutil
 from steplog.journal import files
 from steplog.journal.attempts import read_attempts
 from steplog.records.problems import SteplogError
+from steplog.run.ranks import process_group
 
 WAIT = 300.0
-_FOLDER = ".launches"
 _LAUNCH_VARIABLES = (
     *("TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "MASTER_ADDR", "MASTER_PORT"),
     *("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT", "PMIX_NAMESPACE", "PBS_JOBID"),
@@ -38,7 +37,7 @@ class Meeting:
         _calls[str(parent), name] += 1
         launch = [os.environ.get(variable) for variable in _LAUNCH_VARIABLES]
         call = repr([name, _calls[str(parent), name], launch]).encode()
-        self._path = parent / _FOLDER / f"{hashlib.sha256(call).hexdigest()[:20]}.json"
+        self._path = parent / files.LAUNCHES / f"{hashlib.sha256(call).hexdigest()[:20]}.json"
         self._key = f"steplog/{self._path}"
 
     def publish(self, folder: Path) -> None:
@@ -79,8 +78,7 @@ class Meeting:
 
 
 def _store() -> Any:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
+    if distributed := process_group():
         with contextlib.suppress(AttributeError):
             return distributed.distributed_c10d._get_default_store()
     return None

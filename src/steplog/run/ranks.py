@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 _MPI = (
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
@@ -21,10 +22,15 @@ class Rank:
     source: str | None = None
 
 
+def process_group() -> Any:
+    """`torch.distributed` if the program has started a process group, else None."""
+    module = sys.modules.get("torch.distributed")
+    return module if module and module.is_available() and module.is_initialized() else None
+
+
 def detect(warn: Callable[[str], None], environ: Mapping[str, str] = os.environ) -> Rank:
     """The running process group's rank, else that of the innermost launcher, else 0."""
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
+    if distributed := process_group():
         return Rank(distributed.get_rank(), distributed.get_world_size(), "torch.distributed")
 
     def read(name: str) -> int | None:

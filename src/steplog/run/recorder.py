@@ -1,5 +1,6 @@
 """From a run's calls to lines in its journal. `log` here is the hot path."""
 
+import time
 from collections import deque
 from collections.abc import Mapping
 from typing import Any
@@ -12,12 +13,15 @@ from steplog.records.names import series_name, stored_kind
 from steplog.records.plain import clean_text
 from steplog.records.problems import Problems, describe
 from steplog.records.redact import Redactor
+from steplog.records.transfer import Pending
 from steplog.records.values import Capture, as_step, plain_fields
+from steplog.run.waiting import Entry, Waiting
 
 _LAST_STEP = 2**63 - 1
 _LONGEST_KIND = 100
 _MOST_KINDS = 1000
 _LONGEST_ALERT = 10_000
+_DEVICE_WAIT = 30.0
 
 _Kind = tuple[bytes, bool, deque[bytes]]
 """The start of a kind's lines, whether it is "train", and its inbox on the progress board."""
@@ -27,14 +31,25 @@ class Recorder:
     """Knows the last steps and the merged config. A wrong argument warns and never raises."""
 
     def __init__(
-        self, journal: Journal, board: Board | None, redactor: Redactor, problems: Problems
+        self,
+        journal: Journal,
+        board: Board | None,
+        redactor: Redactor,
+        problems: Problems,
+        *,
+        defer: bool = False,
     ) -> None:
-        self.journal, self._board = journal, board
+        self.journal, self._board, self.defer = journal, board, defer
         self._redactor, self._problems = redactor, problems
         self._capture = Capture(journal.store, problems)
         self._lock = journal.lock
         self._metric_line = journal.envelope.metric_line
         self._append = journal.metrics.append
+        self.waiting = Waiting(journal, self._capture, problems)
+        self._entries = self.waiting.entries
+        self.watched: dict[str, Pending] = {}
+        """By kind, the measurements that wait for the next training record to give them a step."""
+        self.total_steps: int | None = journal.start["total_steps"]
         self._kinds: dict[str, _Kind] = {}
         self._last_step = journal.past.step
         self.train_step = journal.past.train_step
@@ -46,7 +61,7 @@ class Recorder:
         return self._last_step if self.train_step is None else self.train_step
 
     def log(self, metrics: Any, step: Any, kind: Any) -> None:
-        fields = plain_fields(metrics)
+        fields: Any = plain_fields(metrics)
         if fields is None or not (step is None or (type(step) is int and 0 <= step <= _LAST_STEP)):
             if (converted := self._convert(metrics, step)) is None:
                 return
@@ -61,12 +76,25 @@ class Recorder:
             self._last_step = step
             if is_train:
                 self.train_step = step
-            line = self._metric_line(head, step, fields)
-            if not self._append(line):
-                self.journal.lose(line, step)
-        inbox.append(fields)
+            if self._entries or type(fields) is not bytes:
+                self.waiting.add(Entry(self._metric_line(head, step, b"{}"), step, fields, inbox))
+            else:
+                line = self._metric_line(head, step, fields)
+                if not self._append(line):
+                    self.journal.lose(line, step)
+                inbox.append(fields)
+            if self.watched and is_train:
+                self.log_watched()
         if not is_train and type(metrics) is dict and type(kind) is str:
             self._check_series(metrics, kind)
+
+    def log_watched(self) -> None:
+        """Record the waiting measurements at the current step. Hold the journal's lock."""
+        step = self.step or 0
+        while self.watched:
+            kind, pending = self.watched.popitem()
+            stamp = self._metric_line(metric_head(kind), step, b"{}")
+            self.waiting.add(Entry(stamp, step, pending, deque(maxlen=0)))
 
     def _check_series(self, metrics: dict[Any, Any], kind: str) -> None:
         for key in metrics:
@@ -77,7 +105,7 @@ class Recorder:
     def _next_step(self) -> int:
         return 0 if self.train_step is None else min(self.train_step + 1, _LAST_STEP)
 
-    def _convert(self, metrics: Any, step: Any) -> tuple[int | None, bytes] | None:
+    def _convert(self, metrics: Any, step: Any) -> tuple[int | None, bytes | Pending] | None:
         """Everything that is not a flat dict of finite numbers with an ordinary step."""
         if not isinstance(metrics, Mapping):
             self._problems.warn(
@@ -86,14 +114,16 @@ class Recorder:
                 "nothing is stored",
             )
             return None
-        values = self._capture.values(metrics, own_step=step is None)
+        on_device: dict[str, Any] | None = {} if self.defer else None
+        values = self._capture.values(metrics, own_step=step is None, on_device=on_device)
         if step is not None:
             step = self.step_or_none(step, "the next step is used")
         elif (own := values.pop("step", None)) is not None:
             step = self.step_or_none(own, "it is stored as user/step")
             if step is None:
                 values["user/step"] = own
-        return step, self._capture.fields(values)
+        pending = self._capture.pending(values, on_device) if on_device else None
+        return step, pending or self._capture.fields(values)
 
     def step_or_none(self, value: Any, consequence: str) -> int | None:
         """A value as a step, or None after a warning that ends with `consequence`."""
@@ -127,9 +157,7 @@ class Recorder:
         step = fields.get("step") if fields["type"] != "config" else None
         with self._lock:
             self._last_step = self._last_step if step is None else step
-            line = self.journal.envelope.line(fields, local=True)
-            if not self._append(line):
-                self.journal.lose(line, step)
+            self.journal.append(self.journal.envelope.line(fields, local=True), step)
 
     def log_config(self, config: object) -> None:
         try:
@@ -141,15 +169,29 @@ class Recorder:
 
     def add_config(self, captured: dict[str, Any]) -> None:
         """Merge and record a config that is already plain and redacted."""
+        self._await_device()
         with self._lock:
             self.config = merge(self.config, captured)
             self.journal.write_config(self.config)
 
     def rewind(self, step: object) -> None:
         if (target := self.step_or_none(step, "nothing is rewound")) is not None:
+            # A record that was written after the rewind would not be hidden by it.
+            self._await_device(give_up=True)
             with self._lock:
+                self.watched.clear()
                 self._last_step = self.train_step = target
                 self.journal.record({"type": "rewind", "step": target})
+
+    def _await_device(self, *, give_up: bool = False) -> None:
+        self.waiting.settle(time.monotonic() + _DEVICE_WAIT, give_up=give_up)
+
+    def expect(self, total_steps: int) -> None:
+        """Note a total that was not known when the attempt began."""
+        if self.total_steps is None:
+            self.total_steps = total_steps
+            with self._lock:
+                self.journal.event("plan", total_steps=total_steps)
 
     def define(self, key: object, goal: object) -> None:
         if not (isinstance(key, str) and isinstance(goal, str) and goal in ("min", "max")):
@@ -165,6 +207,7 @@ class Recorder:
             text = f"an unreadable {type(message).__name__} ({describe(error)})"
         text = self._redactor.text(text)[:_LONGEST_ALERT]
         step = self.step
+        self._await_device()
         with self._lock:
             self.journal.event("alert", step=step, message=text)
         place = "" if step is None else f" at step {step}"

@@ -5,7 +5,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, Self, SupportsIndex, TypeVar
@@ -88,7 +88,7 @@ class Run:
     def log(
         self, metrics: Mapping[str, Any], step: SupportsIndex | None = None, *, kind: str = "train"
     ) -> None:
-        """Write one record. When this returns, the record survives `kill -9`.
+        """Write one record. When this returns it survives `kill -9`, unless `defer` holds it.
 
         With no `step`: the mapping's own "step", else the last training step plus one for
         `train`, and the last step logged for other kinds. Nested mappings flatten with `/`.
@@ -118,6 +118,24 @@ class Run:
         """Record a note at the current step, show it on the console, and send it to the sinks."""
         if recorder := self._active():
             recorder.alert(message)
+
+    def watch(self, model: Any, every: int = 100) -> None:
+        """Record norms and histograms of a PyTorch model's parameters and gradients.
+
+        They are taken on the first optimizer step and then on every nth, and are stored under
+        `watch/` at the step of the next training record.
+        """
+        writing = self._writing
+        if not self._active() or writing is None:
+            return
+        module = getattr(sys.modules.get("torch.nn"), "Module", None)
+        if module is None or not isinstance(model, module):
+            message = f"watch takes a torch.nn.Module, not {type(model).__name__}"
+            self._problems.warn("watch", f"{message}; nothing is watched")
+        elif not isinstance(every, Integral) or int(every) < 1:
+            self._problems.warn("watch", "every is a whole number of 1 or more; nothing is watched")
+        else:
+            writing.crew.add_watcher(model, int(every))
 
     def track(
         self, iterable: Iterable[T], total: int | None = None, description: str | None = None

@@ -41,6 +41,7 @@ def init(
     main_rank: int = 0,
     ranks: Literal["main", "all"] = "main",
     writer: str | None = None,
+    defer: bool = False,
     strict: bool = False,
 ) -> Run:
     """Open a run in a folder below `dir`.
@@ -62,10 +63,11 @@ def init(
         main_rank: The rank that writes the journal and feeds the sinks.
         ranks: "all" gives every other rank a journal of its own in the same run.
         writer: Join the existing run `dir/name` as a second writer of this name.
+        defer: Move CUDA values without waiting for the device, and write their record later.
         strict: Raise SteplogError where the default is to warn.
     """
     parent = arguments.as_folder(dir)
-    arguments.check_flags(resume=resume, system=system, strict=strict)
+    arguments.check_flags(resume=resume, system=system, defer=defer, strict=strict)
     arguments.check_choice("progress", progress, (*STYLES, None))
     arguments.check_choice("ranks", ranks, ("main", "all"))
     _check_names(name, writer, resume, resume_step)
@@ -95,7 +97,7 @@ def init(
         if is_main:
             run_dir, place = _make_folder(parent, name, start["slug"], resume, writer)
         else:
-            run_dir = meeting()
+            run_dir = fixed or meeting()
             place = folder.make_or_reuse(run_dir, files.RANKS, str(me.number))
         journal = Journal(place, start, problems)
         if is_main and me.size != 1:
@@ -103,7 +105,7 @@ def init(
 
     shown = progress if is_main else None
     board = Board(run_dir.name, total_steps, journal.envelope.elapsed) if shown else None
-    recorder = Recorder(journal, board, redactor, problems)
+    recorder = Recorder(journal, board, redactor, problems, defer=defer)
     if resume_step is not None:
         recorder.rewind(resume_step)
     if captured is not None:

@@ -1,0 +1,119 @@
+import copy
+import io
+import math
+
+import numpy as np
+import pytest
+import torch
+from support import points
+from torch.optim import optimizer as optimizers
+
+import steplog
+from steplog.monitors import spread
+
+
+def network():
+    torch.manual_seed(0)
+    return torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Dropout(), torch.nn.Linear(8, 1))
+
+
+def train(run, model, steps=5, passes=1):
+    optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9, nesterov=True, foreach=True)
+    norms = []
+    for step in range(steps):
+        for _ in range(passes):
+            model(torch.randn(16, 4)).square().mean().backward()
+        norms.append(torch.nn.utils.get_total_norm([p.grad for p in model.parameters()]).item())
+        optimizer.step()
+        optimizer.zero_grad()
+        run.log({"x": 0}, step=10 + step)
+    return norms
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_it_measures_what_the_optimizer_sees_and_changes_nothing(start, compiled):
+    results = []
+    for watched in (False, True):
+        run, model = start(strict=True), network()
+        model = torch.compile(model, backend="aot_eager", fullgraph=True) if compiled else model
+        if watched:
+            run.watch(model, every=2)
+        norms = train(run, model, passes=3)
+        results.append([*model.parameters(), torch.get_rng_state()])
+    run.close()
+    assert all(map(torch.equal, *results))
+    steps, values = zip(*points(run.dir, "watch/grad_norm"), strict=True)
+    assert (steps, values) == ((10, 12, 14), pytest.approx(norms[::2]))
+    assert sum(steplog.load_run(run.dir).objects("watch/gradients/0.weight")[12].counts) == 32
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_scaled_gradient_is_measured_unscaled(start, fused):
+    run, model, scaler = start(), torch.nn.Linear(1, 1, bias=False), torch.amp.GradScaler("cpu")
+    run.watch(model)
+    scaler.scale(model(torch.tensor([3.0])).sum()).backward()
+    scaler.step(torch.optim.Adam(model.parameters(), fused=fused))
+    run.close()
+    assert points(run.dir, "watch/grad_norm") == [(0, 3.0)]
+
+
+def test_without_an_optimizer_it_measures_backward_passes(start):
+    run, model = start(strict=True), torch.nn.Linear(1, 1, bias=False)
+    run.watch(model, every=2)
+    for step in range(3):
+        model.zero_grad()
+        model(torch.tensor([float(step)])).sum().backward()
+        run.log({}, step)
+    assert points(run.dir, "watch/grad_norm") == [(0, 0.0), (2, 2.0)]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_watched_model_can_be_saved_and_close_removes_every_hook(start):
+    run, model = start(), network()
+    run.watch(model)
+    torch.save(copy.deepcopy(model), io.BytesIO())
+    torch.save(model, io.BytesIO())
+    run.close()
+    assert not any(p._post_accumulate_grad_hooks for p in model.parameters())
+    assert not optimizers._global_optimizer_pre_hooks | optimizers._global_optimizer_post_hooks
+
+
+def test_two_models_have_their_own_series(start):
+    run, first, second = start(), network(), network()
+    run.watch(first)
+    run.watch(second)
+    norms = train(run, second, steps=1)
+    assert points(run.dir, "watch2/grad_norm") == [(10, pytest.approx(norms[0]))]
+    assert "watch/grad_norm" not in steplog.load_run(run.dir).keys
+
+
+def test_the_histogram_is_numpys(monkeypatch):
+    monkeypatch.setattr(spread, "_CHUNK", 100)
+    values = torch.randn(1000, generator=torch.Generator().manual_seed(0))
+    norm, histogram = spread.read(spread.measure(values).tolist())
+    counts, edges = np.histogram(values.double().numpy(), spread.BINS)
+    assert (list(histogram.counts), histogram.edges) == (counts.tolist(), pytest.approx(edges))
+    assert (norm, histogram.sum) == pytest.approx((values.norm().item(), values.sum().item()), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("tensor", "norm", "count", "nonfinite"),
+    [
+        (torch.tensor([1.0, 2.0, math.inf]), math.inf, 2, 1),
+        (torch.tensor([math.nan]), math.nan, 0, 1),
+        (torch.full([4], 2.0, dtype=torch.bfloat16), 4, 4, 0),
+        (torch.tensor([3 + 4j]), 5, 2, 0),
+        (torch.tensor([0.0, 3.0]).to_sparse(), 3, 1, 0),
+        (torch.ones(0), 0, 0, 0),
+    ],
+)
+def test_unusual_tensors(tensor, norm, count, nonfinite):
+    found, histogram = spread.read(spread.measure(tensor).tolist())
+    assert found == pytest.approx(norm, nan_ok=True)
+    assert (sum(histogram.counts), histogram.nonfinite) == (count, nonfinite)
+
+
+def test_a_wrong_argument_warns(start, warnings):
+    start().watch("model")
+    start().watch(network(), every=0)
+    assert ["nothing is watched" in text for text in warnings()] == [True, True]

@@ -1,0 +1,96 @@
+"""The order of deferred records, on the CPU. The fault is a device that has not finished."""
+
+import math
+import time
+
+import pytest
+import torch
+from support import Collector, eventually, lines, points
+
+from steplog.records import arrays, transfer
+from steplog.run import waiting
+
+
+class Event:
+    def __init__(self):
+        self.done, self.error = False, None
+
+    def query(self):
+        if self.error:
+            raise self.error
+        return self.done
+
+
+@pytest.fixture
+def copies(monkeypatch):
+    """The events of the copies that were started. Each finishes when the test says so."""
+    events = []
+
+    def start_copy(tensor):
+        events.append(Event())
+        return tensor, events[-1]
+
+    monkeypatch.setattr(arrays, "is_device_scalar", arrays.is_tensor)
+    monkeypatch.setattr(transfer, "start_copy", start_copy)
+    return events
+
+
+def test_records_keep_their_order_step_and_time(start, copies):
+    run = start(defer=True, strict=True, sinks=[sink := Collector()])
+    run.log({"x": torch.tensor(0.0), "y": torch.tensor([0.5]), "plain": 7})
+    run.log({"x": 1.0})
+    run.log({"x": torch.tensor(math.nan)})
+    assert (len(copies), run.step, lines(run.dir)) == (2, 2, [])
+    copies[1].done = True
+    assert (run.flush(0.2), lines(run.dir)) == (False, [])
+    copies[0].done = True
+    assert run.flush()
+    first, second, third = lines(run.dir)
+    assert (first["x"], first["y"], first["plain"], second["x"]) == (0.0, 0.5, 7, 1.0)
+    assert (third["_nonfinite"], sink.steps) == ({"x": "nan"}, [0, 1, 2])
+    assert first["elapsed"] <= second["elapsed"] <= third["elapsed"]
+
+
+def test_a_change_after_log_is_not_seen(start, copies):
+    run, value = start(defer=True), torch.tensor(2**60 + 1)
+    run.log({"x": value})
+    value += 1
+    copies[0].done = True
+    eventually(lambda: lines(run.dir))  # with no further call
+    assert points(run.dir, "x") == [(0, 2**60 + 1)]
+
+
+def test_a_rewind_comes_after_the_records_that_it_hides(start, copies):
+    run = start(defer=True)
+    run.log({"x": 0.0})
+    run.log({"x": torch.tensor(1.0)})
+    done_at = time.monotonic() + 0.05
+    copies[0].query = lambda: time.monotonic() > done_at
+    run.rewind(0)
+    assert [line["type"] for line in lines(run.dir)] == ["train", "train", "rewind"]
+
+
+@pytest.mark.parametrize("error", [None, RuntimeError("CUDA error: launch failure")])
+def test_a_device_that_hangs_or_fails_costs_only_its_values(start, copies, warnings, error):
+    run = start(defer=True)
+    run.log({"x": torch.tensor(1.0), "lr": 0.1})
+    run.log({"lr": 0.2})
+    copies[0].error = error
+    run.close(timeout=0.2)
+    assert points(run.dir, "lr") == [(0, 0.1), (1, 0.2)]
+    assert ("launch failure" if error else "has not finished") in warnings()[0]
+
+
+def test_the_queue_behind_a_hung_device_is_bounded(start, copies, monkeypatch):
+    monkeypatch.setattr(waiting, "MAX_RECORDS", 10)
+    run = start(defer=True)
+    run.log({"x": torch.tensor(1.0)})
+    for _ in range(10):
+        run.log({"lr": 0.1})
+    assert [line["step"] for line in lines(run.dir)] == list(range(11))
+
+
+def test_without_defer_the_record_is_written_at_once(start, copies):
+    run = start()
+    run.log({"x": torch.tensor(1.0), "n": torch.tensor([3])})
+    assert (copies, lines(run.dir)[0]["x"], lines(run.dir)[0]["n"]) == ([], 1.0, 3)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import orjson
 
-from steplog.progress.model import Count, Rate, Snapshot, steps_done
+from steplog.progress.model import Count, Rate, Snapshot, losses_first, steps_done
 from steplog.records.names import series_name
 
 _MOST_KEYS = 20_000
@@ -98,4 +98,4 @@ class Board:
             for key, value in values.items():
                 if isinstance(value, int | float):
                     self._latest[series_name(kind, key)] = value
-        return dict(sorted(self._latest.items(), key=lambda item: "loss" not in item[0].lower()))
+        return losses_first(self._latest)

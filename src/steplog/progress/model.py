@@ -14,11 +14,13 @@ _STALL = 10.0
 class Rate:
     """Work per second, over the last 30 seconds or the last tenth of the time, if longer.
 
-    It starts at the first count it sees, so neither start-up nor an earlier attempt counts.
+    It starts at the first count it sees, so neither start-up nor an earlier attempt counts. With
+    `last`, it covers that many advances instead. While counts only rise, another thread may read.
     """
 
-    def __init__(self) -> None:
-        self._samples: deque[tuple[float, int]] = deque()
+    def __init__(self, last: int | None = None) -> None:
+        self._last = last
+        self._samples: deque[tuple[float, int]] = deque(maxlen=last + 1 if last else None)
         self._first = 0.0
         self._latest: tuple[float, int] | None = None
         self._longest_gap = 0.0
@@ -34,6 +36,9 @@ class Rate:
         else:
             self._longest_gap = max(self._longest_gap, time - latest[0])
         self._latest = time, done
+        if self._last:
+            samples.append(self._latest)
+            return
         window = max(_SHORTEST_WINDOW, _WINDOW_SHARE * (time - self._first))
         if not samples or time - samples[-1][0] >= window / _SAMPLES_PER_WINDOW:
             samples.append(self._latest)
@@ -42,7 +47,7 @@ class Rate:
 
     def per_second(self, now: float) -> float | None:
         """None until two counts differ. It sinks while the work is stalled."""
-        if self._latest is None:
+        if self._latest is None or not self._samples:
             return None
         (start, before), (end, done) = self._samples[0], self._latest
         end = max(end, now - max(_STALL, 2 * self._longest_gap))
@@ -58,6 +63,8 @@ class Count:
     total: int | None
     elapsed: float
     rate: float | None
+    time_limit: float | None = None
+    """Seconds after which the loop is stopped, done or not."""
 
     @property
     def percent(self) -> int | None:
@@ -70,8 +77,9 @@ class Count:
     def remaining(self) -> float | None:
         """Seconds left at the current rate."""
         if self.total is None or not self.rate:
-            return None
-        return max(0, self.total - self.done) / self.rate
+            return self.time_limit
+        needed = max(0, self.total - self.done) / self.rate
+        return needed if self.time_limit is None else min(needed, self.time_limit)
 
 
 @dataclass(frozen=True)
@@ -81,6 +89,11 @@ class Snapshot:
     counts: tuple[Count, ...]
     metrics: Mapping[str, float]
     gpu_peak_gb: float | None = None
+
+
+def losses_first(metrics: Mapping[str, float]) -> dict[str, float]:
+    """The order in which displays show metrics, since they may have room for only a few."""
+    return dict(sorted(metrics.items(), key=lambda item: "loss" not in item[0].lower()))
 
 
 def steps_done(step: int, *, counts_from_zero: bool, total: int | None) -> int:

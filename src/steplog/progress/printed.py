@@ -33,8 +33,26 @@ def as_block(snapshot: Snapshot) -> str:
     return f"[{time.strftime('%m-%d %H:%M:%S')}] {printable(main.label)}\n{body}\n"
 
 
+class Pace:
+    """When a log file is due a line: after 2 seconds, then at doubling gaps up to a minute."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self._gap = _FIRST_GAP
+        self._next = clock() + _FIRST_GAP
+
+    @property
+    def due(self) -> bool:
+        return self._clock() >= self._next
+
+    def printed(self) -> None:
+        """Start the next gap."""
+        self._gap = min(2 * self._gap, _LONGEST_GAP)
+        self._next = self._clock() + self._gap
+
+
 class Printed:
-    """Prints after 2 seconds, then at doubling gaps up to a minute, and only on a change."""
+    """Prints at a log file's pace, and only on a change."""
 
     interval = 0.5
 
@@ -42,15 +60,12 @@ class Printed:
         self, render: Callable[[Snapshot], str], clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._render = render
-        self._clock = clock
-        self._gap = _FIRST_GAP
-        self._due = clock() + _FIRST_GAP
+        self._pace = Pace(clock)
         self._shown: object = None
 
     def show(self, snapshot: Snapshot) -> None:
-        if self._clock() >= self._due and self._print(snapshot):
-            self._gap = min(2 * self._gap, _LONGEST_GAP)
-            self._due = self._clock() + self._gap
+        if self._pace.due and self._print(snapshot):
+            self._pace.printed()
 
     def finish(self, snapshot: Snapshot, summary: str) -> None:
         self._print(snapshot)

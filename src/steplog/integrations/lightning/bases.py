@@ -13,5 +13,6 @@ _PACKAGES = ("lightning.pytorch", "pytorch_lightning")
 def bases(name: str) -> tuple[Any, ...]:
     """The class at `name`, such as "callbacks.ProgressBar", from each package that is installed."""
     installed = [p for p in _PACKAGES if importlib.util.find_spec(p.partition(".")[0])]
-    modules = [importlib.import_module(package) for package in installed]
-    return tuple(map(operator.attrgetter(name), modules or [require(_PACKAGES[0], "lightning")]))
+    if not installed:
+        require("lightning", "lightning")
+    return tuple(operator.attrgetter(name)(importlib.import_module(p)) for p in installed)

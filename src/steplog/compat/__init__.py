@@ -1,5 +1,9 @@
 """Drop-in replacements for loggers that training code commonly carries its own copy of."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from steplog.compat.dllogger_params import DLLoggerParams
 from steplog.compat.experiment import CompositeLogger, ExperimentLogger
 from steplog.compat.helpers import TermColorFormatter, get_gpu_info, init_python_logging, rank0
 from steplog.compat.metrics_logger import MetricsLogger, _get_git_info, get_git_info
@@ -8,8 +12,23 @@ from steplog.compat.tensorboard_logger import TensorBoardLogger
 from steplog.compat.wandb_logger import WandBLogger
 from steplog.run.folder import random_slug
 
+if TYPE_CHECKING:
+    from steplog.compat.dllogger import DLLogger as DLLogger
+    from steplog.compat.emoji_reporter import EmojiProgressReporter as EmojiProgressReporter
+    from steplog.compat.line_reporter import ProgressReporter as ProgressReporter
+    from steplog.compat.tqdm_bar import MyTQDMProgressBar as MyTQDMProgressBar
+
+# These subclass Lightning's classes. They load on first use, and `import *` leaves them out.
+_ON_LIGHTNING = {
+    "DLLogger": "dllogger",
+    "EmojiProgressReporter": "emoji_reporter",
+    "MyTQDMProgressBar": "tqdm_bar",
+    "ProgressReporter": "line_reporter",
+}
+
 __all__ = [
     "CompositeLogger",
+    "DLLoggerParams",
     "ExperimentLogger",
     "MetricsLogger",
     "TBWriter",
@@ -25,3 +44,9 @@ __all__ = [
     "resolve_log_dir",
     "resolve_log_dirs",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_LIGHTNING:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_ON_LIGHTNING[name]}"), name)

@@ -1,0 +1,137 @@
+"""DLLogger: a Lightning logger in NVIDIA's format."""
+
+import math
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from steplog.compat.helpers import on_rank0
+from steplog.compat.pump import Pump
+from steplog.integrations.lightning.bases import bases
+from steplog.progress import console
+from steplog.records import arrays
+from steplog.records.dllogger import PARAMETER, console_line
+from steplog.records.names import leaves
+from steplog.records.plain import Plain
+from steplog.records.problems import Problems
+from steplog.records.redact import Redactor
+from steplog.records.types import MetricRecord, Record
+from steplog.sinks.base import RunInfo
+from steplog.sinks.dllogger import DLLoggerSink
+
+_BYTES_PER_VALUE = 100
+
+
+class _Data(Plain):
+    """As for a config, but NaN stays a number and a callable is its bare name."""
+
+    def _convert(self, value: Any, path: str) -> Any:
+        if arrays.is_array(value) and not callable(value) and math.prod(value.shape) == 1:
+            value = arrays.only_item(value)
+        if isinstance(value, float):
+            return float(value)
+        if callable(value) and isinstance(name := getattr(value, "__name__", None), str):
+            value = name
+        return super()._convert(value, path)
+
+
+class DLLogger(*bases("loggers.Logger")):  # type: ignore[misc]
+    """Appends to `json_file`, prints to stdout, or both, on rank 0. `verbose` changes nothing.
+
+    A file that cannot be opened raises here. Later failures are warnings.
+    """
+
+    def __init__(
+        self, stdout: bool | None, verbose: bool | None, json_file: str | os.PathLike[str] | None
+    ) -> None:
+        super().__init__()
+        self._stdout = bool(stdout)
+        self._file = Path(json_file).expanduser().absolute() if json_file else None
+        self._started = time.time()
+        self._problems = Problems()
+        self._pump: Pump[Record] | None = None
+        if not on_rank0():
+            return
+        if self._file:
+            self._sink(self._file).connect()
+        elif not stdout:
+            self._warn("it has neither stdout nor a json_file, and logs nothing")
+
+    @property
+    def name(self) -> str:
+        return "DLLogger"
+
+    @property
+    def version(self) -> int:
+        """Always 0, so that a restart finds its checkpoints where it left them."""
+        return 0
+
+    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        """Log a config, flattened and without its secrets, at the step "PARAMETER"."""
+        if on_rank0():
+            self._log(PARAMETER, dict(leaves(Redactor().tree(self._fields(params)))))
+
+    def log_metrics(self, metrics: Mapping[str, Any], step: Any = None) -> None:
+        """Log one record. No step is written as `[]`."""
+        if on_rank0():
+            plain = [] if step is None else _Data(self._warn).convert(step, "the step")
+            self._log(tuple(plain) if isinstance(step, tuple) else plain, self._fields(metrics))
+
+    def save(self) -> None:
+        """Wait until the records are with the operating system, unless the disk is stuck."""
+        if self._pump and not self._pump.stuck:
+            self._pump.flush()
+
+    def finalize(self, status: str) -> None:
+        """Write the rest. Logging may go on afterwards, as in a test after a fit."""
+        pump, self._pump = self._pump, None
+        if pump:
+            pump.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned rank 0 appends through a pump of its own, after what was logged here."""
+        self.save()
+        return vars(self) | {"_pump": None}
+
+    def _fields(self, source: Any) -> dict[str, Any]:
+        tree = _Data(self._warn).convert(source)
+        if tree is not None and not isinstance(tree, dict):
+            self._warn(f"it logs named values, not a {type(source).__name__}")
+        return tree if isinstance(tree, dict) else {}
+
+    def _log(self, step: Any, data: dict[str, Any]) -> None:
+        now = time.time()
+        if data and self._stdout:
+            # Not through the pump: a console that is stuck must not hold up the file.
+            console.write(console_line(now, step, data, {}), "stdout")
+        if data and self._file:
+            if not (self._pump and self._pump.is_open):  # a fork leaves its copy closed
+                send = self._sink(self._file).send
+                name = f"DLLogger's {self._file}"
+                self._pump = Pump(name, send, lambda state: None, self._problems, batch=256)
+            record = MetricRecord(0, now, now - self._started, "train", step, data)
+            self._pump.put(record, _BYTES_PER_VALUE * len(data))
+
+    def _sink(self, file: Path) -> DLLoggerSink:
+        """The sink with no journal behind it. It is never opened, so it keeps no cursor."""
+        sink = DLLoggerSink(file)
+        sink.run = RunInfo(
+            name=self.name,
+            id="",
+            dir=file.parent,
+            writer=None,
+            attempt=1,
+            started=self._started,
+            tags=(),
+            config={},
+            state="running",
+            resumed=False,
+            history=lambda: iter(()),
+            warn=self._warn,
+        )
+        return sink
+
+    def _warn(self, message: str) -> None:
+        self._problems.report(message, f"DLLogger: {message}")

@@ -23,6 +23,7 @@ demo: $(DEMO)/installed
 bench: $(DEV)/installed
 	$(DEV)/bin/python benchmarks/write_speed.py
 	$(DEV)/bin/python benchmarks/sink_speed.py
+	$(DEV)/bin/python benchmarks/gpu_step.py
 
 $(DEV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(DEV)

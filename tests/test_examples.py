@@ -52,6 +52,21 @@ def test_the_pytorch_loop_killed_and_restarted_gives_the_uninterrupted_curve(tmp
     assert run.summary["val/accuracy"] > 0.8
 
 
+@pytest.mark.parametrize(
+    ("name", "length", "key", "below"),
+    [
+        ("lightning_fit.py", "--epochs=3", "val/loss", 0.1),
+        ("transformers_trainer.py", "--steps=100", "loss", 1.0),
+        ("accelerate_loop.py", "--steps=300", "loss", 0.1),
+    ],
+)
+def test_each_frameworks_example_learns(tmp_path, name, length, key, below):
+    subprocess.run(example(name, tmp_path, length), check=True)
+    (run,) = steplog.load(tmp_path)
+    assert run.state == "finished"
+    assert run.summary[key] < below
+
+
 PAGES = {
     page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -31,7 +31,7 @@ class Board:
 
     def __init__(self, name: str, total_steps: int | None, clock: Callable[[], float]) -> None:
         self._name = name
-        self._total = total_steps
+        self.total = total_steps
         self._clock = clock
         self._rate = Rate()
         self._inboxes: dict[str, deque[bytes]] = {}
@@ -63,17 +63,17 @@ class Board:
         done = 0
         if step is not None:
             # A run that finishes one short of its total counted from 0, whatever it logged first.
-            from_zero = self.counts_from_zero or (finished and step + 1 == self._total)
-            done = steps_done(step, counts_from_zero=from_zero, total=self._total)
+            from_zero = self.counts_from_zero or (finished and step + 1 == self.total)
+            done = steps_done(step, counts_from_zero=from_zero, total=self.total)
             if logged_at:
                 self._rate.observe(logged_at, step)
         counts = [self._count(loop, now) for loop in self._loops.copy()]
-        if step is None and self._total is None and (counts or self._last_loop):
+        if step is None and self.total is None and (counts or self._last_loop):
             first = counts.pop(0) if counts else self._last_loop
             assert first is not None
             main = replace(first, label=f"{self._name} {first.label}".strip())
         else:
-            main = Count(self._name, done, self._total, now, self._rate.per_second(now))
+            main = Count(self._name, done, self.total, now, self._rate.per_second(now))
         return Snapshot((main, *counts), self._metrics())
 
     def _count(self, loop: _Loop, now: float) -> Count:

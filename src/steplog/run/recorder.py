@@ -190,6 +190,8 @@ class Recorder:
         """Note a total that was not known when the attempt began."""
         if self.total_steps is None:
             self.total_steps = total_steps
+            if self._board:
+                self._board.total = total_steps
             with self._lock:
                 self.journal.event("plan", total_steps=total_steps)
 

@@ -1,0 +1,74 @@
+"""steplog for Accelerate."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from steplog.integrations.handle import Handle
+from steplog.records.image import Image
+from steplog.records.problems import require
+from steplog.run.run import Run
+
+__all__ = ["SteplogTracker"]
+
+_GeneralTracker: Any = require("accelerate.tracking", "transformers").GeneralTracker
+
+
+class SteplogTracker(_GeneralTracker):  # type: ignore[misc]
+    """Pass it to `Accelerator(log_with=...)`. Other arguments go to `steplog.init`.
+
+    After `accelerator.register_for_checkpointing(tracker)`, `load_state` continues the
+    checkpoint's run and rewinds it. That is why the run opens at the first `log`.
+    """
+
+    name = "steplog"
+    requires_logging_directory = False
+
+    def __init__(
+        self, dir: str | os.PathLike[str] = "runs", name: str | None = None, **init_arguments: Any
+    ) -> None:
+        if init_arguments.get("ranks") == "all" or init_arguments.get("main_rank"):
+            raise ValueError(
+                "Accelerate calls a tracker on rank 0 only, so no other rank can write"
+            )
+        self._handle = Handle(dir, name, init_arguments)
+        self._step: int | None = None
+        self._rewind_to: int | None = None
+        self._started = False
+
+    @property
+    def tracker(self) -> Run:
+        """The run, for anything else that you want to log. Asking for it opens it."""
+        run = self._handle.open()
+        step, self._rewind_to = self._rewind_to, None
+        if step is not None:
+            run.rewind(step)
+        return run
+
+    def start(self) -> None:
+        self._started = True
+
+    def store_init_configuration(self, values: Any) -> None:
+        self._handle.log_config(values)
+
+    def log(self, values: Mapping[str, Any], step: int | None = None, **kwargs: Any) -> None:
+        """`log_kwargs={"steplog": {"kind": "val"}}` sets the kind."""
+        self.tracker.log(values, step, kind=kwargs.get("kind", "train"))
+
+    def log_images(self, values: Mapping[str, Any], step: int | None = None, **kwargs: Any) -> None:
+        """Log a list of images for each key, as `key/0`, `key/1` and so on."""
+        images = {key: dict(enumerate(map(Image, each))) for key, each in values.items()}
+        self.log(images, step, **kwargs)
+
+    def finish(self) -> None:
+        if self._started:
+            self._step, self._started = self.tracker.step, False
+        self._handle.close()
+
+    def state_dict(self) -> dict[str, Any]:
+        step = self.tracker.step if self._started else self._step
+        return self._handle.stamp() | {"step": -1 if step is None else step}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if self._handle.restore(state):
+            self._step = self._rewind_to = state["step"]

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+import torch
+from accelerate import Accelerator
+from support import points
+
+import steplog
+from steplog.integrations.accelerate import SteplogTracker
+
+
+def train(folder, steps, mark, restore=False):
+    tracker = SteplogTracker(folder / "runs", system=False)
+    accelerator = Accelerator(cpu=True, log_with=tracker)
+    model = torch.nn.Linear(1, 1)
+    model, optimizer = accelerator.prepare(model, torch.optim.SGD(model.parameters(), 0.1))
+    accelerator.register_for_checkpointing(tracker)
+    accelerator.init_trackers("project", config={"dtype": torch.bfloat16, "layers": [1, None]})
+    if restore:
+        accelerator.load_state(folder / "state")
+    for step in steps:
+        loss = model(torch.ones(1)).square().sum()
+        accelerator.backward(loss)
+        optimizer.step()
+        optimizer.zero_grad()
+        accelerator.log({"loss": loss, "mark": mark}, step=step)
+        if step == 2:
+            accelerator.save_state(folder / "state")
+    return accelerator
+
+
+def test_a_training_is_logged(tmp_path):
+    accelerator = train(tmp_path, range(5), 0)
+    accelerator.log({"loss": 0.5}, step=4, log_kwargs={"steplog": {"kind": "val"}})
+    accelerator.get_tracker("steplog").log_images({"seen": [np.eye(2)] * 2}, step=4)
+    folder = accelerator.get_tracker("steplog", unwrap=True).dir
+    accelerator.end_training()
+    run = steplog.load_run(folder)
+    assert (run.state, run.config) == ("finished", {"dtype": "torch.bfloat16", "layers": [1, None]})
+    assert run.keys == ["loss", "mark", "val/loss", "seen/0", "seen/1"]
+    assert run.summary["loss"] < points(folder, "loss")[0][1]
+
+
+def test_load_state_continues_the_run_and_rewinds_it(tmp_path):
+    train(tmp_path, range(9), 0).end_training()
+    train(tmp_path, range(3, 5), 1, restore=True).end_training()
+    (run,) = steplog.load(tmp_path / "runs")
+    assert points(run.dir, "mark") == list(enumerate([0, 0, 0, 1, 1]))
+
+
+def test_all_ranks_is_refused():
+    with pytest.raises(ValueError, match="rank 0 only"):
+        SteplogTracker(ranks="all")

@@ -1,0 +1,69 @@
+import math
+
+import pytest
+import torch
+from support import points
+from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
+
+import steplog
+from steplog.integrations.transformers import SteplogCallback
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*pin_memory")
+TEXT = [{"input_ids": torch.arange(4), "labels": torch.arange(4)}] * 8
+
+
+def trainer(folder, *, logged=True, **changes):
+    config = GPT2Config(vocab_size=8, n_positions=4, n_embd=8, n_layer=1, n_head=1)
+    config.bos_token_id = config.eos_token_id = 0
+    settings = {"max_steps": 6, "logging_steps": 1, "save_steps": 2, "eval_steps": 2}
+    settings |= {"eval_strategy": "steps", "use_cpu": True, "disable_tqdm": True}
+    return Trainer(
+        GPT2LMHeadModel(config),
+        TrainingArguments(folder / "out", **settings | changes),
+        train_dataset=TEXT,
+        eval_dataset=TEXT,
+        callbacks=[SteplogCallback(folder / "runs", system=False)] if logged else [],
+    )
+
+
+def test_train_evaluate_and_predict_are_one_run_with_the_trainers_numbers(tmp_path):
+    fitted = trainer(tmp_path, hub_token="hf_" + "aB3" * 12)
+    fitted.train()
+    fitted.evaluate()
+    tested = fitted.predict(TEXT).metrics["test_loss"]
+    (run,) = steplog.load(tmp_path / "runs")
+    for key in ("loss", "eval_loss", "learning_rate", "train_loss"):
+        rows = {row["step"]: row[key] for row in fitted.state.log_history if key in row}
+        assert points(run.dir, key) == list(rows.items())
+    assert (run.state, run.summary["test_loss"]) == ("finished", tested)
+    assert (run.config["max_steps"], run.config["model"]["n_embd"]) == (6, 8)
+    assert "aB3" not in (run.dir / "metrics.jsonl").read_text()
+
+
+def test_resume_from_checkpoint_continues_the_run_and_rewinds_it(tmp_path):
+    trainer(tmp_path).train()
+    trainer(tmp_path, max_steps=4).train(resume_from_checkpoint=tmp_path / "out/checkpoint-2")
+    (run,) = steplog.load(tmp_path / "runs")
+    assert run.series("loss")["step"].to_list() == [1, 2, 3, 4]
+    assert run.series("eval_loss")["step"].to_list() == [2, 4]
+    assert run.series("loss", raw=True)["step"].to_list() == [1, 2, 3, 4, 5, 6, 3, 4]
+
+
+@pytest.mark.parametrize("first", [False, True])
+def test_checkpoints_work_with_and_without_the_callback(tmp_path, first):
+    trainer(tmp_path, logged=first, max_steps=2).train()
+    trainer(tmp_path, logged=not first, max_steps=4).train(resume_from_checkpoint=True)
+    (run,) = steplog.load(tmp_path / "runs")
+    assert run.series("loss")["step"].to_list() == ([1, 2] if first else [3, 4])
+
+
+def test_a_hidden_nan_loss_is_caught_by_the_gradient_norm(tmp_path, warnings):
+    broken = trainer(tmp_path, max_steps=3)
+    broken.model.lm_head.weight.data.fill_(math.nan)
+    broken.train()
+    (run,) = steplog.load(tmp_path / "runs")
+    assert run.summary["loss"] == 0
+    assert [(alert.step, alert.message) for alert in run.alerts] == [
+        (1, "the gradient norm is nan")
+    ]
+    assert sum("logging_nan_inf_filter" in text for text in warnings()) == 1

@@ -25,6 +25,7 @@ def offline_peers(tmp_path_factory):
     """No peer reports home, or reads or writes the user's own settings."""
     for name in [name for name in os.environ if name.startswith(("WANDB_", "MLFLOW_"))]:
         del os.environ[name]
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
     home = str(tmp_path_factory.mktemp("wandb"))
     os.environ |= {f"WANDB_{name}_DIR": home for name in ("CONFIG", "CACHE", "DATA")}
     os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
@@ -69,4 +70,4 @@ def start(tmp_path):
 @pytest.fixture
 def warnings(caplog):
     """Gives steplog's warnings so far."""
-    return lambda: [r.getMessage() for r in caplog.records if r.name == "steplog"]
+    return lambda: [r.getMessage() for r in caplog.records if r.name.startswith("steplog")]

@@ -1,8 +1,9 @@
 """One `log()` call writes a journal that survives any crash, and feeds every destination."""
 
 from steplog.monitors.throughput import Throughput
-from steplog.read.runset import RunSet, load
-from steplog.read.view import RunView, load_run
+from steplog.read.find import load, load_run
+from steplog.read.runset import RunSet
+from steplog.read.view import RunView
 from steplog.records.histogram import Histogram
 from steplog.records.image import Image
 from steplog.records.mean import Mean

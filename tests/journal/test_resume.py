@@ -37,7 +37,7 @@ def test_the_same_command_creates_then_continues(start):
     view = steplog.load_run(first.dir)
     assert (view.config, points(first.dir, "loss")) == ({"lr": 3, "keep": 2}, [(7, 1.0), (8, 2.0)])
     assert [attempt.number for attempt in view.attempts] == [1, 2]
-    assert len({attempt.start["run_id"] for attempt in view.attempts}) == 1
+    assert len({attempt.provenance["run_id"] for attempt in view.attempts}) == 1
 
 
 @pytest.mark.parametrize("resume_step", [100, None])

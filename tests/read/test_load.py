@@ -67,7 +67,7 @@ def test_damage_costs_only_itself_and_is_named(start, tmp_path, warnings):
     journal.write_bytes(first + b'\0\xff\n[]\n{"type":"train"}\n' + later + b'{"type":"tr')
     (run.dir / "status.json").write_text("")
     assert points(run.dir, "x") == [(0, 1), (1, 2)]
-    assert f"3 damaged line(s), the first in {journal}, byte {len(first)}" in warnings()[0]
+    assert f"3 damaged record(s), the first in {journal}, line 2" in warnings()[0]
 
 
 def test_one_bad_run_hides_no_other(start, tmp_path, warnings):
@@ -92,7 +92,7 @@ def test_reading_writes_nothing(start, tmp_path):
 def test_a_wrong_path_and_a_missing_extra_are_named(start, tmp_path):
     with pytest.raises(steplog.SteplogError, match="does not exist"):
         steplog.load_run(tmp_path / "nope")
-    with pytest.raises(steplog.SteplogError, match="holds no steplog run"):
+    with pytest.raises(steplog.SteplogError, match="holds no run"):
         steplog.load_run(tmp_path)
     script = "import sys; sys.modules['polars'] = None; steplog.load('.').table()"
     assert 'pip install ".[view]"' in python(script, tmp_path).stderr

@@ -18,7 +18,7 @@ class Attempt:
     """One process's stretch of a run.
 
     `start` and `end` are its lines in `events.jsonl`; `end` is None unless it was closed.
-    `last_seen` is the Unix time of its last sign of life.
+    `last_seen` is the Unix time of its last sign of life, and `last_elapsed` the active time then.
     """
 
     number: int
@@ -26,6 +26,17 @@ class Attempt:
     last_seen: float
     start: dict[str, Any]
     end: dict[str, Any] | None
+    last_elapsed: float
+
+    @property
+    def started(self) -> float:
+        """The Unix time at which it began."""
+        return _time_of(self.start)
+
+    @property
+    def first_elapsed(self) -> float:
+        """The run's active seconds before it."""
+        return _elapsed_of(self.start)
 
     @property
     def host(self) -> str:
@@ -41,16 +52,23 @@ class Attempt:
 def read_attempts(folder: Path) -> list[Attempt]:
     """Every attempt, oldest first. Raises SteplogError for a format newer than this version's."""
     status = files.read_json(folder / files.STATUS) or {}
+    return attempts_of(files.read_objects(folder / files.EVENTS), status, folder)
+
+
+def attempts_of(
+    events: list[dict[str, Any]], status: dict[str, Any], folder: Path
+) -> list[Attempt]:
+    """The same, from files that were already read."""
     groups: list[list[dict[str, Any]]] = []
-    for event in files.read_objects(folder / files.EVENTS):
+    for event in events:
         if event.get("type") == "start":
             _check_format(event, folder)
             groups.append([])
         if groups:
             groups[-1].append(event)
     return [
-        _attempt(number, events, status, is_last=number == len(groups))
-        for number, events in enumerate(groups, 1)
+        _attempt(number, own, status, is_last=number == len(groups))
+        for number, own in enumerate(groups, 1)
     ]
 
 
@@ -67,7 +85,7 @@ def _attempt(
     position: int, events: list[dict[str, Any]], status: dict[str, Any], *, is_last: bool
 ) -> Attempt:
     start = events[0]
-    number = start.get("attempt", position)
+    number = start["attempt"] if isinstance(start.get("attempt"), int) else position
     end = next((event for event in events if event.get("type") == "end"), None)
     signs = [*events, status] if status.get("attempt") == number and not end else events
     last_seen = max(map(_time_of, signs))
@@ -80,7 +98,12 @@ def _attempt(
         if alive is None:
             alive = time.time() - last_seen < owner.STALE_AFTER
         state = "running" if alive else "killed"
-    return Attempt(number, state, last_seen, start, end)
+    return Attempt(number, state, last_seen, start, end, max(map(_elapsed_of, signs)))
+
+
+def _elapsed_of(fields: dict[str, Any]) -> float:
+    elapsed = fields.get("elapsed")
+    return elapsed if isinstance(elapsed, int | float) else 0.0
 
 
 def _time_of(fields: dict[str, Any]) -> float:

@@ -138,7 +138,7 @@ class Summary:
         entries = {}
         for name, series in self._series.items():
             points = (series.last, *_widen(series.low, series.high, series.last))
-            entries[name] = dict(zip(("last", "min", "max"), map(_dump, points), strict=True))
+            entries[name] = dict(zip(("last", "min", "max"), map(dump_point, points), strict=True))
         return {"cursor": asdict(self._feed.cursor), "series": entries}
 
 
@@ -146,7 +146,8 @@ class _OutOfTimeError(Exception):
     pass
 
 
-def _dump(point: _Point | None) -> dict[str, Any] | None:
+def dump_point(point: _Point | None) -> dict[str, Any] | None:
+    """A point as it stands in `status.json`."""
     if point is None:
         return None
     step, value = point

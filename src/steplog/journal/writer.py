@@ -129,11 +129,15 @@ class Journal:
     def write_config(self, config: Mapping[str, Any]) -> None:
         """Record the whole merged config."""
         # The side file goes first: a resume trusts it, so it must never be the older of the two.
-        self.store(files.CONFIG, orjson.dumps(config, option=orjson.OPT_INDENT_2) + b"\n")
+        self.store_config(config)
         git = self.start.get("git", {})
         origin = {"slug": self.start.get("slug"), "hostname": self.start["host"]}
         origin |= {"git_hash": git.get("hash"), "git_tag": git.get("tag")}
         self.record({"type": "config", "config": config, **origin})
+
+    def store_config(self, config: Mapping[str, Any]) -> None:
+        """Replace `config.json`."""
+        self.store(files.CONFIG, orjson.dumps(config, option=orjson.OPT_INDENT_2) + b"\n")
 
     def store(self, name: str, content: bytes) -> None:
         """Write a whole file, or hold it for `drain`. Raises OSError if too much is held."""

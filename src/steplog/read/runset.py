@@ -1,14 +1,12 @@
-"""All the runs below a folder."""
+"""A set of runs."""
 
-import logging
-import os
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 import orjson
 
-from steplog.read.view import RunView, is_run, suggestion
+from steplog.read.suggest import UnknownNameError, suggestion
+from steplog.read.view import RunView
 from steplog.records.names import leaves
 from steplog.records.problems import SteplogError, describe, require
 
@@ -16,37 +14,19 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-def load(path: str | os.PathLike[str] = "runs") -> "RunSet":
-    """Every run below a folder, named by its path from there. One bad run hides no other."""
-    root = Path(os.path.abspath(os.path.expanduser(path)))
-    if not root.is_dir():
-        raise SteplogError(f"{root} is not a folder")
-    runs = []
-    for folder in _find(root):
-        name = root.name if folder == root else folder.relative_to(root).as_posix()
-        try:
-            runs.append(RunView(folder, name))
-        except (SteplogError, OSError) as error:
-            logging.getLogger("steplog").warning("steplog: skipped %s: %s", name, describe(error))
-    return RunSet(runs)
-
-
-def _find(root: Path) -> Iterator[Path]:
-    for place, folders, _ in os.walk(root):
-        if is_run(Path(place)):
-            folders.clear()
-            yield Path(place)
-        folders.sort()
-
-
 class RunSet(Sequence[RunView]):
     """Runs in the order of their names. Index it by position or by name."""
 
-    def __init__(self, runs: Sequence[RunView]) -> None:
+    def __init__(self, runs: Sequence[RunView], skipped: Mapping[str, str] | None = None) -> None:
         self._runs = list(runs)
+        self.skipped = dict(skipped or {})
+        """The reason for each run that could not be read, by name."""
 
     def __len__(self) -> int:
         return len(self._runs)
+
+    def __iter__(self) -> Iterator[RunView]:
+        return iter(self._runs)
 
     @overload
     def __getitem__(self, key: int | str) -> RunView: ...
@@ -58,23 +38,46 @@ class RunSet(Sequence[RunView]):
         if not isinstance(key, str):
             return self._runs[key]
         by_name = {run.name: run for run in self._runs}
+        if key in self.skipped:
+            raise SteplogError(self.skipped[key])
         if key not in by_name:
-            raise KeyError(f"no run is named {key!r}{suggestion(key, list(by_name))}")
+            raise UnknownNameError(f"no run is named {key!r}{suggestion(key, by_name)}")
         return by_name[key]
 
     def __contains__(self, item: object) -> bool:
         return any(item is run or item == run.name for run in self._runs)
+
+    def filter(self, where: str) -> "RunSet":
+        """The runs that match a filter, such as "lr>=1e-3 state=running"."""
+        from steplog.read.query import select
+
+        readable = self._readable()
+        return RunSet(select(readable, where), readable.skipped)
 
     def table(self) -> "pl.DataFrame":
         """One row a run: name, state, `config/<key>` for its config, and each last value.
 
         A series that is itself called `name` or `state` gets the prefix `user/`.
         """
-        rows = [_row(run) for run in self._runs]
+        polars = require("polars", "view")
+        rows = [_row(run) for run in self._readable()]
         names = dict.fromkeys(["name", "state", *(name for row in rows for name in row)])
         columns = {name: _one_type([row.get(name) for row in rows]) for name in names}
-        frame: pl.DataFrame = require("polars", "view").DataFrame(columns)
+        frame: pl.DataFrame = polars.DataFrame(columns)
         return frame
+
+    def _readable(self) -> "RunSet":
+        """Without the runs whose summary cannot be had. They join `skipped`, here too."""
+        runs = []
+        for run in self._runs:
+            try:
+                _ = run._stats, run.config
+                runs.append(run)
+            except SteplogError as error:
+                if isinstance(error, ImportError):
+                    raise
+                self.skipped[run.name] = describe(error)
+        return RunSet(runs, self.skipped)
 
     def __repr__(self) -> str:
         return f"<steplog.RunSet of {len(self)} runs>"

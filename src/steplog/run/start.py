@@ -100,6 +100,8 @@ def init(
             run_dir = fixed or meeting()
             place = folder.make_or_reuse(run_dir, files.RANKS, str(me.number))
         journal = Journal(place, start, problems)
+        if not (place / files.CONFIG).exists():  # so that a reader need not search the journal
+            journal.store_config(journal.past.config)
         if is_main and me.size != 1:
             meeting.publish(run_dir)
 

@@ -1,0 +1,128 @@
+"""One attempt of a stored run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from steplog.journal.attempts import Attempt
+from steplog.records.names import leaves
+
+if TYPE_CHECKING:
+    from steplog.read.store import Store
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """What the journal holds of one attempt. Its records have a `seq` in `lines`."""
+
+    lines: range
+    config: dict[str, Any]
+    config_changes: dict[str, tuple[Any, Any]]
+    first_step: int | None
+    last_step: int | None
+    redone: int
+    last_time: float
+    last_elapsed: float
+
+
+class AttemptView:
+    """One process's share of a run. Its steps and config are read from the journal when asked."""
+
+    def __init__(self, attempt: Attempt, stretch: Callable[[], Stretch]) -> None:
+        self._attempt, self._stretch = attempt, stretch
+        self.number = attempt.number
+        self.state = attempt.state
+        self.host = attempt.host
+        self.traceback = attempt.traceback
+        self.provenance: dict[str, Any] = attempt.start
+        """Its start event: the command, commit, packages, devices, ranks and job."""
+
+    @property
+    def start(self) -> datetime:
+        """When it began."""
+        return datetime.fromtimestamp(self._attempt.started, UTC)
+
+    @property
+    def end(self) -> datetime | None:
+        """When it ended or, if it was killed, its last sign of life. None while it runs."""
+        if self.state == "running":
+            return None
+        seen = self._attempt.last_seen
+        return datetime.fromtimestamp(
+            seen if self._attempt.end else max(seen, self._stretch().last_time), UTC
+        )
+
+    @property
+    def seconds(self) -> float:
+        """How long it was active."""
+        last = self._attempt.last_elapsed
+        last = last if self._attempt.end else max(last, self._stretch().last_elapsed)
+        return max(0.0, last - self._attempt.first_elapsed)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The merged config at its end."""
+        return self._stretch().config
+
+    @property
+    def config_changes(self) -> dict[str, tuple[Any, Any]]:
+        """The old and new value of each key that differs from the attempt before."""
+        return self._stretch().config_changes
+
+    @property
+    def first_step(self) -> int | None:
+        """The first training step that it did, or None if it logged none."""
+        return self._stretch().first_step
+
+    @property
+    def last_step(self) -> int | None:
+        """The highest training step that it logged."""
+        return self._stretch().last_step
+
+    @property
+    def steps_redone(self) -> int:
+        """How many of its steps an earlier attempt had already done."""
+        return self._stretch().redone
+
+    def __repr__(self) -> str:
+        return f"<attempt {self.number} on {self.host}, {self.state}>"
+
+
+def stretches(numbers: Sequence[int], store: "Store") -> list[Stretch]:
+    """A stretch for each attempt. One that died before it wrote its resume line has no lines."""
+    contents, records = store.contents, store.records()
+    resumes = [mark for mark in contents.marks if mark["type"] == "resume"]
+    found: list[Stretch] = []
+    reached = None
+    for number in numbers:
+        own, later = (
+            next((mark for mark in resumes if mark["attempt"] >= least), None)
+            for least in (number, number + 1)
+        )
+        begin = (own["seq"] if own else contents.seq) if found else 0
+        lines = range(begin, later["seq"] if later else contents.seq)
+        rows = records.filter(records["seq"].is_between(lines.start, lines.stop, closed="left"))
+        trained = rows.filter("train")
+        first, last, redone = None, None, 0
+        if trained.height:
+            steps: Any = trained["step"]
+            first, last = steps[0], steps.max()
+            # With a rewind, work began right after the checkpoint, whenever it was first logged.
+            for mark in contents.marks:
+                if mark["type"] == "rewind" and begin <= mark["seq"] < trained["seq"][0]:
+                    first = min(mark["step"] + 1, steps[0])
+            redone = 0 if reached is None else max(0, min(last, reached) - first + 1)
+            reached = last if reached is None else max(reached, last)
+        config = later["config"] if later else contents.config
+        changed = changes(found[-1].config, config) if found else {}
+        times: Any = rows["time"].max() or 0.0, rows["elapsed"].max() or 0.0
+        found.append(Stretch(lines, config, changed, first, last, redone, *times))
+    return found
+
+
+def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """The leaves that differ between two trees, with None for one that is missing."""
+    before, after = dict(leaves(old)), dict(leaves(new))
+    pairs = {key: (before.get(key), after.get(key)) for key in before | after}
+    return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}

@@ -1,0 +1,25 @@
+"""All that is known of a log besides its points. It is JSON data, and is cached as it is."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+MAX_DAMAGE = 100
+
+
+@dataclass
+class Contents:
+    """`seq` is the next record's. `first_seen` has each series' first `seq`."""
+
+    seq: int = 0
+    first_seen: dict[str, int] = field(default_factory=dict)
+    marks: list[dict[str, Any]] = field(default_factory=list)
+    """Resumes and rewinds in file order, each with `type`, `seq`, and `attempt` or `step`."""
+    config: dict[str, Any] = field(default_factory=dict)
+    total_steps: int | None = None
+    damage: list[str] = field(default_factory=list)
+    """The first MAX_DAMAGE faults, each with its file and position."""
+    damaged: int = 0
+    origin: float | None = None
+    """The first record's time, for logs that have no elapsed time."""
+    offsets: dict[str, int] = field(default_factory=dict)
+    state: dict[str, Any] = field(default_factory=dict)

@@ -1,0 +1,41 @@
+"""Which points of a series count. These are the rules of `journal/hiding.py`, on columns."""
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+import polars as pl
+
+
+def counted(points: pl.DataFrame, marks: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
+    """The points, given in file order, that no rewind, resume or later value hid, by step."""
+    if cuts := _cuts(points, marks):
+        # A point is hidden by the lowest of the cuts that come after it.
+        lowest = list(accumulate((step for _, step in reversed(cuts)), min))[::-1]
+        places = pl.Series([seq for seq, _ in cuts]).search_sorted(points["seq"], side="right")
+        highest = pl.Series([*(max(step - 1, -(2**63)) for step in lowest), 2**63 - 1])
+        points = points.filter(points["step"] <= highest.gather(places))
+    return last_at_each_step(points)
+
+
+def last_at_each_step(points: pl.DataFrame) -> pl.DataFrame:
+    """Sorted by step. Of several rows at one step, the last is kept."""
+    steps = points["step"]
+    if (steps.slice(1) > steps.head(-1)).all():
+        return points
+    by_step = points.sort("step", maintain_order=True)
+    return by_step.filter(pl.col("step").ne_missing(pl.col("step").shift(-1)))
+
+
+def _cuts(points: pl.DataFrame, marks: Sequence[Mapping[str, Any]]) -> list[tuple[int, int]]:
+    """The `seq` and the first hidden step of each cut, in file order."""
+    cuts = []
+    trained = points.filter("train") if marks else points
+    for mark, following in zip(marks, [*marks[1:], None], strict=False):
+        if mark["type"] == "rewind":
+            cuts.append((mark["seq"], mark["step"] + 1))
+        elif (place := trained["seq"].search_sorted(mark["seq"])) < trained.height:
+            seq, step = trained["seq"][place], trained["step"][place]
+            if following is None or seq < following["seq"]:
+                cuts.append((seq, step))
+    return cuts

@@ -1,0 +1,39 @@
+"""Joining series: one series over several logs, and several series on the step."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from steplog.read.cuts import counted, last_at_each_step
+from steplog.read.store import Store
+
+
+def across_logs(stores: Mapping[int, Store], key: str, *, raw: bool) -> pl.DataFrame:
+    """A series' points. Where two logs have one at a step, the later by the clock wins."""
+    parts = []
+    for position, store in stores.items():
+        points = store.points(key)
+        points = points if raw else counted(points, store.contents.marks)
+        parts.append(points.with_columns(store=pl.lit(position, pl.UInt16)))
+    if len(parts) == 1:
+        return parts[0]
+    joined = pl.concat(parts, how="diagonal_relaxed")
+    return joined if raw else last_at_each_step(joined.sort("time", maintain_order=True))
+
+
+def on_step(series: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+    """A `step` column and one for each series. Each must have strictly rising steps."""
+    axes: list[pl.Series] = []
+    for points in series.values():
+        if not (axes and points["step"].equals(axes[-1])):
+            axes.append(points["step"])
+    steps = pl.concat([pl.Series("step", [], pl.Int64), *axes])
+    steps = steps.unique().sort() if len(axes) > 1 else steps
+    columns = [steps]
+    for key, points in series.items():
+        values = points["value"]
+        if len(values) < len(steps):
+            empty = pl.repeat(None, len(steps), dtype=values.dtype, eager=True)
+            values = empty.scatter(steps.search_sorted(points["step"]), values)
+        columns.append(values.alias("user/step" if key == "step" else key))
+    return pl.DataFrame(columns)

@@ -1,0 +1,72 @@
+"""Where a run's data stands: the logs behind it, and what its small side files say."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from steplog.journal import files
+from steplog.journal.attempts import Attempt, attempts_of
+from steplog.read import stats
+from steplog.read.journal import JournalLog
+from steplog.read.log import Log
+from steplog.records.decode import CONFIG_ENVELOPE
+
+_FIRST_LINE = 2**16
+
+
+class Origin:
+    """One log, as it is at this moment. For another tool's log, all but `log` is empty."""
+
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self.events: list[dict[str, Any]] = []
+        self.status: dict[str, Any] = {}
+        self.attempts: list[Attempt] = []
+        if isinstance(log, JournalLog):
+            # The status comes first: if the run ends in between, the events then say so.
+            self.status = files.read_json(log.path / files.STATUS) or {}
+            self.events = files.read_objects(log.path / files.EVENTS)
+            self.attempts = attempts_of(self.events, self.status, log.path)
+
+    def others(self, folder: str) -> dict[str, "Origin"]:
+        """The journals in the subfolder `ranks` or `writers`, by name."""
+        place = os.path.join(self.log.path, folder)
+        if not (isinstance(self.log, JournalLog) and os.path.isdir(place)):
+            return {}
+        found = sorted(Path(place).glob(f"*/{files.METRICS}"))
+        return {path.parent.name: Origin(JournalLog(path.parent)) for path in found}
+
+    @cached_property
+    def config(self) -> dict[str, Any] | None:
+        """The config, if a side file has all of it. That of the flat form may be the user's own."""
+        side = files.read_json(self.log.path / files.CONFIG) if self.attempts else None
+        return side if side is not None and "git_tag" not in side else None
+
+    def flat_config(self) -> dict[str, Any]:
+        """The side file of the flat form, which counts only if the journal has no config."""
+        side = files.read_json(self.log.path / files.CONFIG) if self.attempts else None
+        return {key: value for key, value in (side or {}).items() if key not in CONFIG_ENVELOPE}
+
+    def summary(self, size: int) -> dict[str, Any] | None:
+        """The writer's own summary of each series, if it covers a journal of this size."""
+        try:
+            summary = self.status["summary"]
+            usable = summary["cursor"]["metrics"] == size and stats.is_valid(summary["series"])
+        except (KeyError, TypeError):
+            return None
+        return dict(summary["series"]) if usable else None
+
+
+def is_journal(folder: Path) -> bool:
+    """Whether a folder's `metrics.jsonl` is steplog's, even if its other files are lost."""
+    for name, mark in ((files.EVENTS, b'"format":'), (files.METRICS, b'+00:00","elapsed":')):
+        try:
+            with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                head = file.read(256 if name == files.EVENTS else _FIRST_LINE)
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            continue
+        if mark in head and b'{"type":' in head:
+            return True
+    events = files.read_objects(folder / files.EVENTS)[:10]
+    return any(event.get("type") == "start" and "run_id" in event for event in events)

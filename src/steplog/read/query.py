@@ -1,0 +1,133 @@
+"""The filter syntax: terms such as `lr>=1e-3 state=running`, all of which must hold."""
+
+import fnmatch
+import math
+import operator
+import re
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from steplog.journal.attempts import END_STATES
+from steplog.read.suggest import UnknownNameError, suggestion
+from steplog.read.view import RunView
+from steplog.records.names import leaves
+from steplog.records.problems import SteplogError
+
+_TERM = re.compile(r"([^<>=!~]*)(>=|<=|!=|==|!~|=|<|>|~)(.*)", re.DOTALL)
+_SPACED = re.compile(r"""("[^"]*"|'[^']*')|\s*(>=|<=|!=|==|!~|=|<|>|~)\s*""")
+_ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_STATES = ("running", *END_STATES, "killed", "unknown")
+_MISSING = object()
+
+Field = Callable[[RunView], Any]
+
+
+class QueryError(SteplogError, ValueError):
+    """A filter cannot be understood."""
+
+
+@dataclass(frozen=True)
+class Term:
+    key: str
+    op: str
+    text: str
+
+    def holds(self, value: Any) -> bool:
+        """A run that lacks the key passes only `!=` and `!~`. A list passes if an item does."""
+        if self.op in _ORDER:
+            number = _number(value) if isinstance(value, str) else value
+            limit: Any = _number(self.text)
+            return isinstance(number, int | float) and bool(_ORDER[self.op](number, limit))
+        items = [] if value is _MISSING else [value, *value] if isinstance(value, list) else [value]
+        test = _like if self.op.endswith("~") else _equals
+        choices = [self.text, *filter(None, self.text.split(","))]
+        found = any(test(item, choice) for item in items for choice in choices)
+        return found != self.op.startswith("!")
+
+
+def parse(text: str) -> list[Term]:
+    """The terms of a filter. A word alone is looked for in the name."""
+    try:
+        words = shlex.split(_SPACED.sub(lambda match: match[1] or match[2], text))
+    except ValueError as error:
+        raise QueryError(f"cannot read the filter {text!r:.80}: {str(error).lower()}") from None
+    terms = []
+    for word in words:
+        match = _TERM.fullmatch(word)
+        term = Term(*match.groups()) if match else Term("name", "~", word)
+        if not term.key or term.text.startswith(("=", "<", ">")):
+            raise QueryError(f"{word!r:.80} is no filter; write one like lr>=1e-3 or state=running")
+        if term.op in _ORDER and _number(term.text) is None:
+            raise QueryError(f"{term.op} needs a number in {word!r:.80}")
+        if term.key == "state" and term.op in ("=", "==", "!="):
+            for state in set(term.text.split(",")).difference(_STATES):
+                raise QueryError(f"there is no state {state!r:.40}{suggestion(state, _STATES)}")
+        terms.append(term)
+    return terms
+
+
+def select(runs: Sequence[RunView], text: str) -> list[RunView]:
+    """The runs that match. A key that none of them has is an error, for it is usually a typo."""
+    terms = parse(text)
+    tests = [(term, field(runs, term.key)) for term in terms] if runs else []
+    return [run for run in runs if all(term.holds(get(run)) for term, get in tests)]
+
+
+def field(runs: Sequence[RunView], key: str) -> Field:
+    """What a key stands for: a property of the run, else a config key, else a last value.
+
+    `config/` and `metric/` settle a doubt. A nested config key may be given by its last parts.
+    """
+    if key in ("name", "state", "step", "format"):
+        return operator.attrgetter(key)
+    if key in ("tag", "tags"):
+        return lambda run: run.tags
+    configs: dict[str, Mapping[str, Any]] = {r.name: dict(leaves(r.config)) for r in runs}
+    paths = list(dict.fromkeys(path for config in configs.values() for path in config))
+    wanted = key.replace(".", "/")
+    spellings = (wanted, wanted.removeprefix("config/"))
+    found = [path for name in spellings for path in paths if path.replace(".", "/") == name][:1]
+    if not found:
+        series = list(dict.fromkeys(name for run in runs for name in run._stats))
+        for name in (key, key.removeprefix("metric/")):
+            if name in series:
+                return lambda run: last.value if (last := run.last(name)) else _MISSING
+        found = [p for p in paths if p.replace(".", "/").endswith(f"/{spellings[1]}")]
+        if not found:
+            known = ["name", "state", "tag", "step", *paths, *series]
+            raise UnknownNameError(f"no run has {key!r:.80}{suggestion(key, known)}")
+        if found[1:]:
+            raise QueryError(f"{key!r} could be {' or '.join(map(repr, found[:4]))}")
+    return lambda run: configs[run.name].get(found[0], _MISSING)
+
+
+def _number(text: str) -> float | None:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return None
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else orjson.dumps(value).decode()
+
+
+def _equals(value: Any, text: str) -> bool:
+    if value is None:
+        return text.lower() in ("null", "none")
+    if isinstance(value, bool):
+        return text.lower() == str(value).lower()
+    if isinstance(value, int | float) and (number := _number(text)) is not None:
+        return value == number or (math.isnan(value) and number != number)
+    return _as_text(value) == text
+
+
+def _like(value: Any, pattern: str) -> bool:
+    text, pattern = _as_text(value).lower(), pattern.lower()
+    return pattern in text or fnmatch.fnmatchcase(text, pattern)

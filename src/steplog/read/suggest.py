@@ -1,0 +1,25 @@
+"""Errors for a name that does not exist."""
+
+import difflib
+from collections.abc import Iterable
+
+from steplog.records.problems import SteplogError
+
+
+class UnknownNameError(SteplogError, KeyError):
+    """There is no run, series or key of this name. The message gives the nearest one."""
+
+    __str__ = SteplogError.__str__  # KeyError's would put it in quotes
+
+
+def suggestion(wrong: object, known: Iterable[str]) -> str:
+    """The end of a message that names the nearest valid name, if there is any."""
+    by_lower = {name.lower(): name for name in known}
+    text = str(wrong).lower()
+    nearest = difflib.get_close_matches(text, by_lower, n=1)
+    nearest = nearest or sorted((name for name in by_lower if text in name), key=len)
+    if nearest:
+        return f"; did you mean {by_lower[nearest[0]]!r}?"
+    names = list(by_lower.values())
+    listed = ", ".join(map(repr, names[:5])) + (", ..." if names[5:] else "")
+    return f"; there {'are' if names[1:] else 'is'} {listed}" if names else ""

@@ -2,6 +2,7 @@ import math
 import pickle
 import random
 import re
+from argparse import Namespace
 from datetime import datetime
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from stores import scalars
-from support import lines, points, python, strict_json
+from support import Collector, lines, points, python, strict_json
 
 import steplog
 from steplog import compat
@@ -134,11 +135,46 @@ def test_seeded_runs_share_no_folder_and_keep_their_random_state(tmp_path):
     assert all(re.fullmatch(r"run_\d{8}_\d{6}_same-slug", name) for name in folders)
 
 
+class StartedCuda:
+    """Stands for a `torch.cuda` that is in use, and notes each function that is called."""
+
+    def __init__(self):
+        self.called = set()
+
+    def __getattr__(self, name):
+        answers = {"is_initialized": True, "device_count": 0, "memory_allocated": 2**30}
+        answers |= {"max_memory_allocated": 2 * 2**30, "memory_reserved": 3 * 2**30}
+        return lambda *arguments, **options: self.called.add(name) or answers.get(name)
+
+
 def test_a_cuda_device_adds_its_fields_and_resets_no_counter(tmp_path, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", pytest.fail)
+    monkeypatch.setattr(torch, "cuda", cuda := StartedCuda())
     with compat.MetricsLogger(tmp_path, device="cuda:0") as logger:
         logger.log_train(0)
-    assert list(own(logger))[2:] == ["mem/gpu_peak_gb", "mem/gpu_reserved_gb", "mem/gpu_current_gb"]
+    memory = {"mem/gpu_peak_gb": 2, "mem/gpu_reserved_gb": 3, "mem/gpu_current_gb": 1}
+    assert own(logger) == {"type": "train", "step": 0, **memory}
+    assert [name for name in cuda.called if "reset" in name] == []
+
+
+def test_a_number_is_a_suffix(tmp_path):
+    with compat.MetricsLogger(tmp_path, suffix=3, slug="a-b") as logger:
+        assert logger.run_dir.name.endswith("_3_a-b")
+
+
+def test_a_record_of_the_type_config_is_a_config(logger):
+    logger.log({"optimizer": Namespace(lr=1, api_key="abc")}, record_type="config")
+    assert own(logger)["type"] == "config"
+    config = steplog.load_run(logger.run_dir).config
+    assert config == {"optimizer": {"lr": 1, "api_key": "[redacted]"}}
+
+
+def test_a_later_sync_gives_the_whole_config(logger):
+    sink = Collector()
+    for fields in ({"a": {"x": 1}}, {"b": 2}, {"a": {"y": 3}}):
+        logger.log_config(**fields)
+        steplog.sync(logger.run_dir, [sink])
+    assert [len(record.config) for record in sink.records] == [1, 2, 2]
+    assert sink.records[-1].config == {"a": {"x": 1, "y": 3}, "b": 2}
 
 
 def test_it_writes_on_any_rank_and_pickles(tmp_path, monkeypatch):

@@ -30,6 +30,16 @@ def test_it_writes_straight_into_both_folders(tmp_path, monkeypatch):
     assert (writer.writers, writer.enabled) == ([], False)
 
 
+def test_assigning_enabled_pauses_it(tmp_path):
+    writer = compat.TBWriter(tmp_path)
+    for step, enabled in enumerate([False, True]):
+        writer.enabled = enabled
+        writer.add_scalars("p", {"x": 1}, step)
+        assert writer.enabled is enabled
+    writer.close()
+    assert scalars(tmp_path, "p/x") == [(1, 1)]
+
+
 def test_one_folder_spelled_twice_counts_once(monkeypatch):
     assert (compat.resolve_log_dirs(), compat.resolve_log_dir()) == ([], None)
     monkeypatch.setenv("TENSORBOARD_LOG_PATH", "x")

@@ -60,8 +60,11 @@ class EventWriter:
         walltime: float | None = None,
         dataformats: str | None = None,
     ) -> None:
-        """Write anything that `steplog.Image` takes. Without `dataformats`, the shape decides."""
-        self._add(tag, lambda: as_image(img_tensor, dataformats), global_step, walltime)
+        """Write anything that `steplog.Image` takes. Without `dataformats`, the shape decides.
+
+        As in SummaryWriter, an array that is not uint8 is taken to be in 0..1, and is clipped.
+        """
+        self._add(tag, lambda: _clipped_image(img_tensor, dataformats), global_step, walltime)
 
     def add_histogram(
         self,
@@ -112,6 +115,21 @@ class EventWriter:
 
     def _warn(self, message: str) -> None:
         self._problems.report(message, message)
+
+
+def _clipped_image(data: Any, layout: str | None) -> Image:
+    if not (arrays.is_array(data) or isinstance(data, list | tuple)):
+        return as_image(data, layout)
+    array = arrays.as_numpy(data)
+    # Where both ends could be channels, a tensor has them first. Its array would not.
+    first = array.ndim >= 3 and array.shape[:-3] in ((), (1,)) and array.shape[-3] in (1, 3, 4)
+    if layout is None and first and arrays.is_tensor(data):
+        layout = "NCHW"[-array.ndim :]
+    if array.dtype != "uint8":
+        scaled = array.clip(0, 1).astype("float32") * 255
+        scaled[scaled != scaled] = 0  # NaN has no integer
+        array = scaled.astype("uint8")
+    return as_image(array, layout)
 
 
 def as_image(data: Any, layout: str | None = None) -> Image:

@@ -65,14 +65,13 @@ class MetricsLogger:
         suffix: str = "",
     ) -> None:
         parent = arguments.as_folder(log_dir)
-        self.slug = slug or folder.random_slug()
+        self.slug = str(slug) if slug else folder.random_slug()
         self._redactor = redactor = Redactor()
         self._problems = problems = Problems(scrub=redactor.text)
         start = start_fields(redactor, detect(lambda message: None), self.slug, _git_prefix())
         with folder.explained(parent):
-            self.run_dir = _make_folder(
-                parent, run_prefix, "_".join(filter(None, (suffix, self.slug)))
-            )
+            ending = f"{suffix}_{self.slug}" if suffix else self.slug
+            self.run_dir = _make_folder(parent, run_prefix, ending)
             journal = Journal(self.run_dir, start, problems)
         self.metrics_path = self.path = self.run_dir / files.METRICS
         recorder = Recorder(journal, None, redactor, problems)
@@ -130,6 +129,10 @@ class MetricsLogger:
             self._problems.report("metrics", f"log takes a mapping, not {type(metrics).__name__}")
             return
         values = {**({} if epoch is None else {"epoch": epoch}), **metrics}
+        if key_text(record_type) == "config":  # it must be redacted, and is read as the config
+            fields = {key_text(key): value for key, value in values.items()}
+            self.log_config(**({} if step is None else {"step": step}) | fields)
+            return
         head: dict[str, Any] = {"type": stored_kind(key_text(record_type))}
         if (step := values.pop("step", step)) is not None:
             if (whole := recorder.step_or_none(step, "it is stored as user/step")) is None:

@@ -30,6 +30,7 @@ class TBWriter:
 
     def __init__(self, fallback_dir: _Folder = None, enabled: bool = True, is_main: bool = True):
         self._problems = Problems()
+        self._wanted = True
         self.writers: list[EventWriter] = []
         for folder in resolve_log_dirs(fallback_dir) if enabled and is_main else ():
             try:
@@ -42,11 +43,16 @@ class TBWriter:
     @property
     def enabled(self) -> bool:
         """Whether anything is being written."""
-        return bool(self.writers)
+        return self._wanted and bool(self.writers)
+
+    @enabled.setter
+    def enabled(self, wanted: bool) -> None:
+        """False pauses the writing. True goes on, in the folders that are open."""
+        self._wanted = bool(wanted)
 
     def add_scalar(self, tag: str, value: Any, step: Any) -> None:
         """Write one number. None is skipped."""
-        for writer in self.writers if value is not None else ():
+        for writer in self.writers if self._wanted and value is not None else ():
             writer.add_scalar(tag, value, step)
 
     def add_scalars(self, prefix: str, values: Mapping[str, Any], step: Any) -> None:
@@ -54,7 +60,7 @@ class TBWriter:
         if isinstance(values, Mapping):
             for key, value in values.items():
                 self.add_scalar(f"{prefix}/{key}" if prefix else key, value, step)
-        elif self.writers and values is not None:
+        elif self.enabled and values is not None:
             self._problems.report(
                 "values", f"add_scalars takes a mapping, not {type(values).__name__}"
             )

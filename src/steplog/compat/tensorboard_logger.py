@@ -1,5 +1,6 @@
 """The TensorBoard experiment logger."""
 
+import functools
 import math
 import os
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from steplog.records.arrays import is_array
 from steplog.records.histogram import Histogram
 from steplog.records.problems import Problems
 from steplog.records.transfer import Pending
+from steplog.records.values import as_step
 
 
 class TensorBoardLogger(ExperimentLogger):
@@ -27,7 +29,7 @@ class TensorBoardLogger(ExperimentLogger):
         self._watch = bool(kwargs.get("watch_model"))
         self._watchers: list[ModelWatcher] = []
         self._problems = Problems()
-        self._step: Any = None
+        self._step: Any = 0
 
     def log_scalar(self, tag: str, value: Any, step: int) -> None:
         if writer := self._writer_at(step):
@@ -54,7 +56,8 @@ class TensorBoardLogger(ExperimentLogger):
     def watch_model(self, model: Any) -> None:
         """Histograms of parameters and gradients on every 100th training step."""
         if self._watch and self.writer:
-            self._watchers.append(ModelWatcher(model, self._histograms, self._problems))
+            emit = functools.partial(self._histograms, _Places())
+            self._watchers.append(ModelWatcher(model, emit, self._problems))
 
     def close(self) -> None:
         while self._watchers:
@@ -63,10 +66,29 @@ class TensorBoardLogger(ExperimentLogger):
             self.writer.close()
 
     def _writer_at(self, step: Any) -> EventWriter | None:
-        self._step = step
+        self._step = self._step if step is None else step
         return self.writer if on_rank0() else None
 
-    def _histograms(self, measured: Pending, steps: int) -> None:
+    def _histograms(self, places: "_Places", measured: Pending, steps: int) -> None:
+        if not self.writer or (step := places.next(as_step(self._step), steps)) is None:
+            return
         for tag, value in measured.rest(measured.transfer.values()).items():
-            if self.writer and isinstance(value, Histogram):
-                self.writer.add_histogram(tag, value, steps if self._step is None else self._step)
+            if isinstance(value, Histogram):
+                self.writer.add_histogram(tag, value, step)
+
+
+class _Places:
+    """Gives each measurement of one model a step of its own, however rarely the user logs."""
+
+    def __init__(self) -> None:
+        self._step: int | None = None
+        self._count = 0
+
+    def next(self, logged: int, count: int) -> int | None:
+        """The last `logged` step, or the previous place plus the training steps since then."""
+        passed, self._count = max(0, count - self._count), count
+        step = max(logged, (self._step or 0) + passed)
+        if step == self._step:  # the first backward pass, and then the optimizer's first step
+            return None
+        self._step = step
+        return step

@@ -96,7 +96,8 @@ class Feed:
     ) -> None:
         cursor = cursor or Cursor()
         self._source = source
-        self._decoder = Decoder(source.locate, cursor.step)
+        configs = (line for _, line in lines_of_type(source.metrics, "config", cursor.metrics))
+        self._decoder = Decoder(source.locate, cursor.step, earlier=configs)
         self._on_damage = on_damage
         self._seq, self._offset = cursor.seq, cursor.metrics
         self._events_done = self._events_read = cursor.events
@@ -187,6 +188,18 @@ class Feed:
         except ValueError:
             return False
         return isinstance(record, ResumeRecord) and record.attempt > event["attempt"]
+
+
+def lines_of_type(lines: Lines, kind: str, end: int) -> Iterator[tuple[int, bytes]]:
+    """The offsets and lines of one `type` that begin before `end`, found without parsing."""
+    opening, offset = f'{{"type":"{kind}"'.encode(), 0
+    while offset < end and (chunk := lines.read(offset, BATCH_BYTES)):
+        at = offset
+        for line in chunk.split(b"\n")[:-1] if opening in chunk else ():
+            if at < end and line.startswith(opening):
+                yield at, line
+            at += len(line) + 1
+        offset += len(chunk)
 
 
 def _has_place(event: dict[str, Any]) -> bool:

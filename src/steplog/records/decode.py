@@ -1,6 +1,7 @@
 """The lines of a journal, read back as records."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from types import MappingProxyType
 from typing import Any
@@ -29,9 +30,11 @@ class Decoder:
 
     It also takes the flat form, which `compat.MetricsLogger` writes. There a config line holds
     one call's fields at its top level, values can be nested, and the step can be missing.
+    `earlier` gives the config lines before the first line, and is read only if that form needs it.
     """
 
-    def __init__(self, locate: Locate, step: int = -1) -> None:
+    def __init__(self, locate: Locate, step: int = -1, *, earlier: Iterable[bytes] = ()) -> None:
+        self._earlier = earlier
         self._locate = locate
         self._flat_config: dict[str, Any] = {}
         self.step = step
@@ -66,6 +69,10 @@ class Decoder:
         return metric_record(*stamp, str(kind), step, MappingProxyType(fields))
 
     def _merged(self, fields: dict[str, Any]) -> dict[str, Any]:
+        earlier, self._earlier = self._earlier, ()
+        for line in earlier:
+            with contextlib.suppress(ValueError):  # a damaged line
+                self.record(line, 0)
         own = {key: value for key, value in fields.items() if key not in CONFIG_ENVELOPE}
         self._flat_config = merge(self._flat_config, own)
         return self._flat_config

@@ -31,6 +31,11 @@ def mlflow_run(uri, folder):
     return client, run
 
 
+def own_helper(environment):
+    """The environment for a process that must not share this one's W&B helper process."""
+    return {name: value for name, value in environment.items() if name != "WANDB_SERVICE"}
+
+
 def _wandb_records(path):
     """A .wandb file is a header, then chunks that never straddle a block of 32 KiB."""
     data, at, payload = path.read_bytes(), 7, b""
@@ -39,6 +44,8 @@ def _wandb_records(path):
             at += room
             continue
         _, size, kind = struct.unpack_from("<IHB", data, at)
+        if at + 7 + size > len(data):  # its writer was killed
+            return
         payload += data[at + 7 : at + 7 + size]
         at += 7 + size
         if kind in (1, 4):
@@ -61,7 +68,8 @@ class Offline:
     """All the offline W&B runs below a folder, oldest first."""
 
     def __init__(self, folder):
-        self.files = sorted(Path(folder).rglob("offline-run-*/*.wandb"))
+        found = Path(folder).rglob("offline-run-*/*.wandb")
+        self.files = sorted(found, key=lambda path: path.parent.name)
         self.records = [record for path in self.files for record in _wandb_records(path)]
         self.rows = [_items(history.item) for history in self.of("history")]
         updates = [run.config for run in self.of("run")] + self.of("config")

@@ -1,17 +1,20 @@
 """`sync`: a stored journal, replayed into sinks."""
 
+import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
+from types import MappingProxyType
 
 from steplog.journal import files
 from steplog.journal.attempts import read_attempts
 from steplog.journal.feed import Feed, StoredJournal
-from steplog.journal.hiding import sieve
+from steplog.journal.hiding import Cuts, sieve
 from steplog.read.view import load_run
 from steplog.records.problems import Problems, SteplogError, describe
 from steplog.records.redact import Redactor
-from steplog.records.types import ConfigRecord, Record
+from steplog.records.types import ConfigRecord, MetricRecord, Record
 from steplog.run.link import Link, facts_of, sink_names
 from steplog.sinks import registry
 from steplog.sinks.base import Sink
@@ -22,7 +25,7 @@ _BATCHES_A_FLUSH = 1000
 def sync(run_dir: str | os.PathLike[str], sinks: Iterable[str | Sink]) -> dict[str, int]:
     """Send each sink what it has not had of a run, and return how many records that was.
 
-    Points that a rewind hid are left out, and records keep their original times. Running it again
+    Hidden and replaced points are left out, and records keep their times. Running it again
     duplicates nothing. If a sink fails, the others are still served, and SteplogError is raised.
     """
     if sinks is None:
@@ -44,6 +47,37 @@ def sync(run_dir: str | os.PathLike[str], sinks: Iterable[str | Sink]) -> dict[s
     return sent
 
 
+class _Replaced:
+    """Of two values at one step, the later wins. Only points that do not advance are remembered."""
+
+    def __init__(self) -> None:
+        self._cuts = Cuts()
+        self._highest: dict[str, int] = {}
+        self._winners: dict[int, dict[str, int]] = {}
+
+    def observe(self, record: Record) -> None:
+        """Note the journal's next record."""
+        for only, step in self._cuts.observe(record):  # what a cut hides needs no replacing
+            for series in self._highest.keys() & (self._highest if only is None else {only}):
+                self._highest[series] = min(self._highest[series], step - 1)
+        if isinstance(record, MetricRecord):
+            for series in (key for key, value in record.values.items() if value is not None):
+                if record.step > self._highest.get(series, -math.inf):
+                    self._highest[series] = record.step
+                else:
+                    self._winners.setdefault(record.step, {})[series] = record.seq
+
+    def sift(self, records: Iterable[Record]) -> Iterator[Record]:
+        """The records without the points that a later one replaces."""
+        for record in records:
+            if isinstance(record, MetricRecord) and (winners := self._winners.get(record.step)):
+                seq = record.seq
+                if kept := {k: v for k, v in record.values.items() if winners.get(k, seq) <= seq}:
+                    yield replace(record, values=MappingProxyType(kept))
+            else:
+                yield record
+
+
 class _Replay:
     """One journal, as it is now."""
 
@@ -52,9 +86,13 @@ class _Replay:
         self._attempts = read_attempts(folder)
         self._source = StoredJournal(folder)
         self._config: dict[str, object] = {}
-        self._sift = sieve(self._noting_config())
+        self._replaced = _Replaced()
+        self._visible = sieve(self._noting())
 
-    def _noting_config(self) -> Iterable[Record]:
+    def _sift(self, records: Iterable[Record]) -> Iterator[Record]:
+        return self._replaced.sift(self._visible(records))
+
+    def _noting(self) -> Iterable[Record]:
         def on_damage(offset: int, fault: str) -> None:
             place = f"{self._folder / files.METRICS}, byte {offset}"
             self._problems.report(
@@ -64,6 +102,7 @@ class _Replay:
         for record in Feed(self._source, on_damage=on_damage).all():
             if isinstance(record, ConfigRecord):
                 self._config = dict(record.config)
+            self._replaced.observe(record)
             yield record
 
     def into(self, name: str, sink: Sink) -> int:

@@ -13,6 +13,7 @@ import torch
 import wandb
 from stores import Offline, accumulated, scalars
 from support import python
+from torch.utils.tensorboard import SummaryWriter
 
 from steplog import compat
 
@@ -111,6 +112,48 @@ def test_wandb_continues_its_run_and_drops_no_replayed_step(config, tmp_path):
     assert {run.run_id for run in stored.of("run")} == {(tmp_path / "out/wandb_id.txt").read_text()}
 
 
+def test_the_users_own_rows_at_the_same_step_are_kept(tmp_path):
+    logger = compat.WandBLogger(dir=tmp_path)
+    for step in range(3):
+        logger.log_scalar("a", step, step)
+        wandb.log({"mine": step}, step=step)
+        logger.log_scalar("b", step, step)
+    logger.log_scalar("a", -1, 0)
+    logger.log_scalar("b", -1, 0)
+    logger.close()
+    rows = [(r["_step"], r["step"], r["a"], r["b"], r.get("mine")) for r in Offline(tmp_path).rows]
+    assert rows == [(0,) * 5, (1,) * 5, (2,) * 5, (3, 0, -1, -1, None)]
+
+
+def test_a_value_that_wandb_refuses_costs_only_its_key(tmp_path, warnings):
+    logger, cycle = compat.WandBLogger(dir=tmp_path), {}
+    cycle["self"] = cycle
+    for step, bad in enumerate([cycle, [torch.ones(2, device="meta")], 1]):
+        logger.log({"x": step, "bad": bad}, step)
+    logger.close()
+    assert Offline(tmp_path).points("x") == [(0, 0), (1, 1), (2, 2)]
+    assert ["'bad' is left out" in warning for warning in warnings()] == [True, True]
+
+
+@pytest.mark.parametrize("origin", ["fork_from", "resume_from"])
+def test_wandb_can_begin_from_another_run(tmp_path, origin):
+    logger = compat.WandBLogger(dir=tmp_path, **{origin: "abc?_step=1"})
+    moment, run_id = getattr(wandb.run.settings, origin), wandb.run.id
+    logger.close()
+    assert (moment.run, run_id == "abc") == ("abc", origin == "resume_from")
+
+
+def test_wandb_takes_its_folder_and_id_from_the_environment(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    wandb.setup()  # else W&B would keep these variables for the tests that follow
+    monkeypatch.setenv("WANDB_DIR", str(tmp_path / "out"))
+    compat.WandBLogger().close()
+    monkeypatch.setenv("WANDB_RUN_ID", "given")
+    compat.WandBLogger().close()
+    ids = {run.run_id for run in Offline(tmp_path / "out").of("run")}
+    assert ids == {"given", (tmp_path / "out/wandb_id.txt").read_text()}
+
+
 def test_a_given_id_and_key_are_used_as_they_are(config, tmp_path, warnings, online):
     given = config("loggers.wandb.id=mine", "loggers.wandb.wandb_key=abc").loggers.wandb
     hydra.utils.instantiate(given).close()
@@ -141,6 +184,33 @@ def test_watch_model_records_histograms_if_asked(config, tmp_path, watch):
     tags = {f"{kind}/{name}" for kind in ("parameters", "gradients") for name in ("weight", "bias")}
     assert set(accumulated(tmp_path / "out/tb").Tags()["histograms"]) == (tags if watch else set())
     assert any("gradients/weight" in row for row in Offline(tmp_path).rows) == watch
+
+
+def test_each_watched_histogram_has_a_step_of_its_own(tmp_path):
+    logger, model = compat.TensorBoardLogger(tmp_path, watch_model=True), torch.nn.Linear(2, 1)
+    optimizer = torch.optim.SGD(model.parameters())
+    logger.watch_model(model)
+    for logged in (200, 1000, 1200):
+        for _ in range(200):
+            model(torch.ones(2)).backward()
+            optimizer.step()
+        logger.log_scalar("x", 1, logged)
+    logger.close()
+    steps = [each.step for each in accumulated(tmp_path).Histograms("gradients/weight")]
+    assert steps == [0, 100, 200, 300, 1000, 1100]
+
+
+def test_images_have_the_pixels_that_summarywriter_gives(tmp_path):
+    images = [torch.linspace(-0.2, 1.2, 48).reshape(3, 4, 4), torch.arange(48).reshape(3, 4, 4)]
+    images.append(images[1].byte())
+    pixels = []
+    for writer in (compat.TensorBoardLogger(tmp_path / "a").writer, SummaryWriter(tmp_path / "b")):
+        for step, image in enumerate(images):
+            writer.add_image("image", image, step)
+        writer.close()
+        files = [each.encoded_image_string for each in accumulated(writer.log_dir).Images("image")]
+        pixels.append([np.array(PIL.Image.open(io.BytesIO(file))).tolist() for file in files])
+    assert pixels[0] == pixels[1]
 
 
 def test_tensorboard_takes_every_layout_and_warns_of_the_rest(tmp_path, warnings):

@@ -1,7 +1,9 @@
 """What every built-in sink must do, judged by what its destination holds."""
 
 import math
+import os
 import random
+import signal
 
 import numpy as np
 import pytest
@@ -29,6 +31,19 @@ class Destination:
             "mlflow": lambda: MLflowSink(self.uri, "tests"),
             "memory": lambda: self.memory,
         }[self.kind]()
+
+    def series(self, folder):
+        """The names of all series."""
+        if self.kind == "tensorboard":
+            return set(stores.accumulated(folder / "tensorboard").Tags()["scalars"])
+        if self.kind == "wandb":
+            own = {"step", "_step", "_runtime", "_timestamp"}
+            return {key for row in stores.Offline(folder).rows for key in row} - own
+        if self.kind == "dllogger":
+            return {k for r in stores.dllogger_records(folder / "dllogger.json") for k in r["data"]}
+        if self.kind == "mlflow":
+            return set(stores.mlflow_run(self.uri, folder)[1].data.metrics)
+        return {key for record in self.memory.records for key in getattr(record, "values", ())}
 
     def points(self, folder, key):
         if self.kind == "tensorboard":
@@ -60,8 +75,18 @@ def test_every_point_arrives_once_and_a_late_one_too(start, place):
     assert sorted(place.points(run.dir, "val/loss")) == [(100, 1.0), (500, 2.0)]
 
 
+ODD_KEYS = ["acc@1", "", "/", "a//b/", "../up", "..", ".", "_step", "_wandb", "損失", "x" * 300]
+
+
+def test_every_odd_key_arrives_as_a_series_of_its_own(start, place):
+    with start(sinks=[place.sink()], strict=True) as run:
+        run.log({key: number for number, key in enumerate(ODD_KEYS)})
+    stored = sorted(place.points(run.dir, name) for name in place.series(run.dir))
+    assert stored == [[(0, number)] for number in range(len(ODD_KEYS))]
+
+
 def test_no_key_and_no_value_costs_another(start, place):
-    keys = ["acc@1", "", "/", "a//b/", "../up", "..", ".", "_step", "_wandb", "損失", "x" * 300]
+    keys = ODD_KEYS
     media = [
         steplog.Image(np.eye(3)),
         steplog.Text("t"),
@@ -75,19 +100,89 @@ def test_no_key_and_no_value_costs_another(start, place):
     assert place.points(run.dir, "loss") == [(step, 0.5) for step in range(12)]
 
 
-@pytest.mark.parametrize("cursor", ["kept", "behind"])
-def test_a_resume_continues_and_repeats_nothing(start, place, cursor):
-    with start(sinks=[place.sink()], config={"lr": 1}, strict=True) as run:
-        run.log({"loss": 0.0})
-        assert run.flush()
-        (path,) = run.dir.glob("sinks/*.cursor.json")
-        earlier = path.read_bytes()
-        run.log({"loss": 1.0})
-    if cursor == "behind":  # as after a crash between a write and a flush
-        path.write_bytes(earlier)
-    with start(sinks=[place.sink()], config={"lr": 2}, resume=True, strict=True) as run:
-        run.log({"loss": 2.0})
-    assert place.points(run.dir, "loss") == [(0, 0.0), (1, 1.0), (2, 2.0)]
+def test_a_resume_continues_and_repeats_nothing(start, place):
+    for number in range(3):
+        with start(sinks=[place.sink()], config={"lr": number}, resume=True, strict=True) as run:
+            run.log({"loss": number})
+    assert place.points(run.dir, "loss") == [(0, 0), (1, 1), (2, 2)]
+
+
+STORED = ["tensorboard", "wandb", "dllogger", "mlflow"]
+
+
+@pytest.fixture(scope="module")
+def killed(tmp_path_factory, mlflow_uri):
+    """Runs that were killed with their helper processes, each sink's cursor at step 9."""
+    folder = tmp_path_factory.mktemp("killed")
+    script = f"""
+        import psutil, time
+        from steplog.run import delivery
+        delivery.FLUSH_EVERY = 1000
+        runs = []
+        for name, steps in dict(whole=500, cut5=20, cut15=20).items():
+            sinks = [*{STORED[:3]}, steplog.sinks.MLflowSink("{mlflow_uri}", "tests")]
+            runs.append(run := steplog.init(name=name, sinks=sinks, progress=None, system=False))
+            for step in range(steps):
+                run.log({{"loss": step}})
+                assert step != 9 or run.flush(100)
+        deliveries = [each for run in runs for each in run._writing.crew._deliveries]
+        while any(each._link.is_behind(each._end()) for each in deliveries):
+            time.sleep(0.05)
+        for process in [*psutil.Process().children(recursive=True), psutil.Process()]:
+            process.kill()
+    """
+    result = python(script, folder, env=stores.own_helper(os.environ))
+    assert result.returncode == -signal.SIGKILL, result.stderr
+    return folder / "runs"
+
+
+def resume(folder, sinks, values, **options):
+    quiet = {"progress": None, "system": False, "strict": True}
+    with steplog.init(
+        folder.parent, name=folder.name, resume=True, sinks=sinks, **quiet, **options
+    ) as run:
+        for value in values:
+            run.log({"loss": value})
+
+
+def test_after_a_kill_every_point_arrives_once(killed, request):
+    places = [Destination(kind, request) for kind in STORED]
+    resume(killed / "whole", [place.sink() for place in places], [500])
+    for place in places:
+        stored = place.points(killed / "whole", "loss")
+        assert stored == [(step, step) for step in range(501)], place.kind
+
+
+@pytest.mark.parametrize("kept", [5, 15], ids=["before the cursor", "after the cursor"])
+def test_what_follows_a_lost_tail_arrives(killed, request, kept):
+    folder, places = killed / f"cut{kept}", [Destination(kind, request) for kind in STORED]
+    journal = folder / "metrics.jsonl"
+    journal.write_bytes(b"".join(journal.read_bytes().splitlines(keepends=True)[:kept]))
+    resume(folder, [], range(100, 110))  # writes over the place where the cursors stood
+    resume(folder, [place.sink() for place in places], [110])
+    expected = list(enumerate([*range(kept), *range(100, 111)]))
+    for place in places:
+        stored = place.points(folder, "loss")
+        assert sorted(point for point in stored if point in expected) == expected, place.kind
+
+
+def test_a_sink_that_knows_repeats_by_seq_alone_gets_what_follows_a_lost_tail(start):
+    with start(sinks=[sink := MemorySink()]) as run:
+        for step in range(5):
+            run.log({"x": step})
+    (run.dir / "metrics.jsonl").write_bytes(b"")
+    for value in (10, 11):
+        with start(sinks=[sink], resume=True) as run:
+            run.log({"y": value})
+    assert sink.series("y") == [(0, 10), (1, 11)]
+
+
+def test_a_sync_leaves_out_a_point_that_a_later_one_replaced(start, place):
+    with start() as run:
+        run.log({"a": 1, "b": 1}, step=0)
+        run.log({"a": 2, "b": None}, step=0)
+    steplog.sync(run.dir, [place.sink()])
+    assert (place.points(run.dir, "a"), place.points(run.dir, "b")[0]) == ([(0, 2)], (0, 1))
 
 
 def test_a_sync_sends_the_stitched_history_once(start, place):

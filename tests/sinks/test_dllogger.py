@@ -71,3 +71,11 @@ def test_a_torn_line_is_cut_and_a_deleted_file_is_rebuilt(start, tmp_path):
 def test_a_wrong_argument_is_named(arguments):
     with pytest.raises((ValueError, TypeError), match=next(iter(arguments))):
         DLLoggerSink(**arguments)
+
+
+def test_one_file_spelled_in_several_ways_gets_each_record_once(start, tmp_path):
+    for spelling in ("dllogger.json", tmp_path / "run/dllogger.json", "../run/dllogger.json"):
+        with start(sinks=[DLLoggerSink(spelling)], resume=True, strict=True) as run:
+            run.log({"x": 1})
+    assert steplog.sync(run.dir, ["dllogger"]) == {"dllogger": 0}
+    assert [record["step"] for record in dllogger_records(run.dir / "dllogger.json")] == [0, 1, 2]

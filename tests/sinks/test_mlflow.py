@@ -1,4 +1,5 @@
 import contextlib
+import shutil
 import time
 from pathlib import Path
 
@@ -27,8 +28,9 @@ def test_more_than_one_request_holds(start, sink, mlflow_uri):
 
 def test_refused_keys_are_adapted_and_stay_distinct(start, sink, mlflow_uri):
     with start(sinks=[sink()], strict=True) as run:
-        run.log({"acc@1": 1, "acc#1": 2, "acc_1": 3})
+        run.log({"acc@1": 1, "acc#1": 2, "acc_1": 3, "val:loss": 4})
     metrics = mlflow_run(mlflow_uri, run.dir)[1].data.metrics
+    assert metrics.pop("val:loss") == 4
     assert (sorted(metrics.values()), metrics["acc_1"]) == ([1, 2, 3], 3)
     assert all(key.startswith("acc_1") for key in metrics)
 
@@ -41,6 +43,18 @@ def test_a_changed_parameter_is_kept_beside_the_first(start, sink, mlflow_uri):
     params = mlflow_run(mlflow_uri, run_dir := start(resume=True).dir)[1].data.params
     assert params == {"opt/lr": "1", "opt/lr.2": "2", "opt/lr.3": "1", "same": "None"}
     assert len(steplog.load_run(run_dir).attempts) == 5
+
+
+def test_a_config_that_is_sent_again_invents_no_parameter(start, sink, mlflow_uri):
+    for lr in (1, 2, 1):
+        with start(sinks=[sink()], config={"lr": lr, "w": lr, "w.2": 5}, resume=True) as run:
+            pass
+    respelled = MLflowSink(mlflow_uri.replace("/mlflow.db", "/./mlflow.db"), "tests")
+    assert steplog.sync(run.dir, [respelled]) == {respelled.name: 0}
+    shutil.rmtree(run.dir / "sinks")
+    steplog.sync(run.dir, [sink()])
+    changes = {"lr": "1", "lr.2": "2", "lr.3": "1", "w": "1", "w.3": "2", "w.4": "1"}
+    assert mlflow_run(mlflow_uri, run.dir)[1].data.params == changes | {"w.2": "5"}
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import pty
+import shutil
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import wandb
-from stores import Offline
+from stores import Offline, own_helper
 from support import lines, python
 
 import steplog
@@ -115,3 +116,55 @@ def test_it_never_asks_for_a_login_on_the_terminal(tmp_path, online):
     os.close(ours)
     os.close(theirs)
     assert "not logged in" in result.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(("tags", "stored"), [("baseline", "baseline"), ([2024], "2024")])
+def test_a_lone_tag_and_a_number_are_tags(start, tags, stored):
+    with start(sinks=[WandBSink(tags=tags)], strict=True) as run:
+        pass
+    assert list(Offline(run.dir).of("run")[0].tags) == [stored]
+
+
+def test_a_sync_opens_a_run_only_if_something_is_missing(start):
+    with start(sinks=["wandb"]) as run:
+        run.log({"x": 1})
+    assert steplog.sync(run.dir, ["wandb"]) == {"wandb-offline": 0}
+    assert len(Offline(run.dir).files) == 1
+    shutil.rmtree(run.dir / "sinks/wandb")
+    assert steplog.sync(run.dir, ["wandb"]) == {"wandb-offline": 2}
+    assert Offline(run.dir).points("x") == [(0, 1)]
+
+
+def test_one_destination_spelled_two_ways_gets_each_row_once(start):
+    for more in ({}, {"entity": "me"}, {}):
+        with start(sinks=[WandBSink(project="p", **more)], resume=True, strict=True) as run:
+            run.log({"x": 1})
+    assert Offline(run.dir).points("x") == [(0, 1), (1, 1), (2, 1)]
+
+
+@pytest.mark.parametrize("reinit", ["default", "finish_previous"])
+def test_the_users_own_init_neither_returns_nor_finishes_the_sinks_run(start, tmp_path, reinit):
+    with start(sinks=[WandBSink(required=True)], strict=True) as run:
+        with wandb.init(dir=tmp_path, id="mine", reinit=reinit):
+            assert wandb.run.id == "mine"
+        run.log({"x": 1})
+    stored = Offline(run.dir)
+    assert (stored.points("x"), len(stored.files)) == ([(0, 1)], 1)
+
+
+def test_it_outlives_a_teardown_and_leaves_the_exit_to_the_program(tmp_path):
+    script = """
+        import sys, wandb
+        hooks = sys.exit, sys.excepthook
+        with steplog.init(name="r", sinks=["wandb"], progress=None) as run:
+            run.log({"x": 0})
+            run.flush()
+            wandb.teardown()
+            run.log({"x": 1})
+        print(hooks == (sys.exit, sys.excepthook))
+        wandb.init(dir="mine")
+        raise ValueError
+    """
+    assert python(script, tmp_path, env=own_helper(os.environ)).stdout.startswith("True\n")
+    assert Offline(tmp_path / "runs").points("x") == [(0, 0), (1, 1)]
+    assert [end.exit_code for end in Offline(tmp_path / "mine").of("exit")] == [1]

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,10 @@ from steplog.records.problems import MissingExtraError, Problems, describe, requ
 from steplog.records.redact import Redactor
 from steplog.records.values import as_step
 from steplog.run import exits
-from steplog.sinks.wandb import rows
-from steplog.sinks.wandb.sink import exit_code, plain_arguments
+from steplog.sinks.wandb import options, rows
+from steplog.sinks.wandb.sink import exit_code
 
-_Row = tuple[dict[str, Any], dict[str, Any]]
+_Row = tuple[int | None, dict[str, Any]]
 _ROW_BYTES = 2000
 
 
@@ -30,13 +30,13 @@ class WandBLogger(ExperimentLogger):
     """Opens W&B's global run, on rank 0, and continues it after a restart.
 
     The arguments go to `wandb.init`, but for `wandb_key`, which logs in, and `watch_model`.
-    Without an `id`, one is made and kept in `<dir>/wandb_id.txt`.
+    Without an `id` or WANDB_RUN_ID, one is made and kept in `<dir>/wandb_id.txt`.
     """
 
     def __init__(self, **kwargs: Any) -> None:
         self._pump: Pump[_Row] | None = None
         self._problems = Problems()
-        arguments = plain_arguments(kwargs)
+        arguments = options.plain_arguments(kwargs)
         self._watch = bool(arguments.pop("watch_model", False))
         if not on_rank0():
             return
@@ -51,17 +51,10 @@ class WandBLogger(ExperimentLogger):
             )
             if arguments.get("mode", os.environ.get("WANDB_MODE")) not in ("offline", "disabled"):
                 wandb.login(key=key)
-        folder = Path(arguments.get("dir", ".")).expanduser()
-        folder.mkdir(parents=True, exist_ok=True)
-        arguments["id"] = str(arguments.get("id") or _kept_id(folder / "wandb_id.txt"))
-        arguments.setdefault("resume", "allow")
+        _continue_run(arguments)
         self._redact(arguments)
         run = wandb.init(**arguments)
-        rows.use_step_axis(run)
-
-        def write(batch: list[_Row]) -> None:
-            rows.send_row(run, *batch[0], self._warn)
-
+        write = _History(run, self._warn).write
         self._pump = Pump("W&B", write, lambda state: run.finish(exit_code(state)), self._problems)
         exits.register_last()
 
@@ -83,16 +76,16 @@ class WandBLogger(ExperimentLogger):
         """Numbers, tensors and W&B's own objects. The step may go back, as after a restart."""
         if self._pump is None or not on_rank0():
             return
-        values, fixed = {}, {}
+        values, axis = {}, None
         for key, value in (*data.items(), (None, step)):
             try:
                 if key is not None:
                     values[key_text(key)] = _detached(value)
                 elif step is not None:
-                    fixed[rows.STEP] = as_step(step)
+                    axis = as_step(step)
             except Exception as error:  # noqa: BLE001 - a value runs its own code
                 self._warn(f"{key or 'the step'!r} is left out ({describe(error)})")
-        self._pump.put((fixed, values), _ROW_BYTES)
+        self._pump.put((axis, values), _ROW_BYTES)
         # The caller may use wandb.log or wandb.finish next, so the row must be there first.
         if not self._pump.stuck:
             self._pump.flush()
@@ -109,6 +102,53 @@ class WandBLogger(ExperimentLogger):
         self._problems.report(message, f"W&B: {message}")
 
 
+class _History:
+    """Keeps W&B's own step equal to ours for as long as it can, so that users may log to it too."""
+
+    def __init__(self, run: Any, warn: Callable[[str], None]) -> None:
+        self._run, self._warn = run, warn
+        self._has_steps = run.settings.mode not in ("shared", "disabled")
+        self._open_row: tuple[int, int] | None = None  # W&B's step, and ours
+        rows.use_step_axis(run)
+        if self._has_steps:
+            rows.first_step(run)
+
+    def write(self, batch: list[_Row]) -> None:
+        ((step, values),) = batch
+        fixed = {} if step is None else {rows.STEP: step}
+        if step is None or not self._has_steps:
+            rows.send_row(self._run, fixed, values, self._warn, None, commit=True)
+            return
+        now = self._run.step
+        if (
+            step <= now
+            and self._open_row
+            and self._open_row[0] == now
+            and self._open_row[1] != step
+        ):
+            self._run.log({}, commit=True)  # a row has one place on the axis
+            now += 1
+        # W&B drops a row whose own step goes back, so such a one takes the next that is free.
+        self._open_row = max(now, step), step
+        rows.send_row(self._run, fixed, values, self._warn, max(now, step), commit=False)
+
+
+def _continue_run(arguments: dict[str, Any]) -> None:
+    """Add an id and `resume`, unless the user has said how the run begins."""
+    # W&B reads the environment once a process, so these two are passed on.
+    given = options.given(arguments)
+    if run_id := given.get("id") or given.get("run_id") or os.environ.get("WANDB_RUN_ID"):
+        arguments["id"] = str(run_id)
+    if folder := given.get("dir") or given.get("root_dir") or os.environ.get("WANDB_DIR"):
+        arguments["dir"] = Path(folder).expanduser()
+    if given.get("fork_from") or given.get("resume_from"):
+        return
+    if "resume" not in given:
+        arguments["resume"] = "allow"
+    if not run_id:
+        arguments["id"] = _kept_id(arguments.get("dir", Path()) / "wandb_id.txt")
+
+
 def _detached(value: Any) -> Any:
     """A tensor as its number or, as W&B would show it, its histogram."""
     if not arrays.is_array(value):
@@ -120,5 +160,6 @@ def _detached(value: Any) -> Any:
 
 def _kept_id(path: Path) -> str:
     if not (path.is_file() and path.read_text().strip()):
+        path.parent.mkdir(parents=True, exist_ok=True)
         files.replace(path, os.urandom(4).hex().encode())
     return path.read_text().strip()

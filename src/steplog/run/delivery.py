@@ -16,6 +16,7 @@ from steplog.run import exits
 from steplog.run.link import Link, PostponedError
 from steplog.run.worker import Promise, Worker
 from steplog.sinks.base import Sink
+from steplog.sinks.once import OnceSink
 
 POLL_EVERY = 0.25
 FLUSH_EVERY = 2.0
@@ -53,6 +54,8 @@ class Delivery:
         self.error: BaseException | None = None
         self.required = bool(getattr(sink, "required", False))
         self._journal, self._facts, self._problems = journal, facts, problems
+        if isinstance(sink, OnceSink):  # its `open` can outlast the script
+            sink.on_exit_hook = exits.register_last
         self._worker = Worker(self.name, self._tick, problems)
         self._link = Link(
             name,
@@ -90,7 +93,7 @@ class Delivery:
             return None
         if self._link.is_behind(self._end()):
             return "got none of this attempt" if step is None else f"got nothing after step {step}"
-        return "got every record, but did not flush and close"
+        return "did not flush and close, so its destination may lack records"
 
     def _end(self) -> Cursor:
         return Cursor(0, self._journal.metrics.size, self._journal.events.size)

@@ -5,19 +5,19 @@ import copy
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
-
-import orjson
 
 from steplog.journal import files
 from steplog.journal.feed import Cursor, Feed, Source
 from steplog.journal.hiding import settled
 from steplog.records.lines import unix_time
 from steplog.records.types import MetricRecord, Record
+from steplog.run.cursors import Saved
 from steplog.sinks.base import RunInfo, Sink
+from steplog.sinks.once import Mark, OnceSink, ReplayError
 
 
 def sink_names(sinks: Sequence[Sink]) -> list[str]:
@@ -75,27 +75,34 @@ class Link:
         self.unflushed = True
         self._source = source
         self._pause, self._must_yield, self._sift = pause, must_yield, sift
-        self.delivered = 0
+        self._lost_lines = lost
         self._path = folder / files.SINKS / f"{name}.cursor.json"
-        self._written = self._saved_cursor()
-        self._feed = Feed(source, self._written, lost=lost)
+        self._once = sink if isinstance(sink, OnceSink) else None
+        self._delivered = 0
+        self._saved = Saved.load(self._path)
+        self._go_to(self._saved.cursor)
+
+    def _go_to(self, cursor: Cursor) -> None:
+        self._written = cursor
+        self._feed = Feed(self._source, cursor, lost=self._lost_lines)
         self._batch: Sequence[Record] = ()
 
-    def _saved_cursor(self) -> Cursor:
-        saved = files.read_json(self._path) or {}
-        numbers: list[Any] = [saved.get(name) for name in asdict(Cursor())]
-        if not all(type(number) is int for number in numbers):
-            return Cursor()
-        seq, metrics, events, step = numbers
-        # A sink can be ahead of the files, if a crash lost what was waiting for the disk.
-        metrics_end, events_end = self._source.inherited
-        return Cursor(seq, min(metrics, metrics_end), min(events, events_end), step)
+    @property
+    def delivered(self) -> int:
+        """How many records the sink has taken, without those that it skipped as repeats."""
+        return self._once.delivered if self._once else self._delivered
 
     def open(self, facts: Mapping[str, Any], warn: Callable[[str], None]) -> None:
         """Open the sink. `facts` are the fields of RunInfo that all sinks share."""
+        self._attempt: int = facts["attempt"]
+        saved = self._saved = self._saved.recovered(self._source)
+        self._go_to(saved.cursor)
         own = {**facts, "config": MappingProxyType(copy.deepcopy(facts["config"]))}
-        info = RunInfo(**own, resumed=self._written.seq > 0, history=self._history, warn=warn)
+        info = RunInfo(**own, resumed=saved.cursor.seq > 0, history=self._history, warn=warn)
         self._call("open", info)
+        mark = self._once.mark if self._once else None
+        if mark and mark.lacks(Mark(saved.cursor.seq - 1, saved.attempt)):
+            self._go_to(Cursor())
         self.is_open = True
 
     def write_next(self, until: Cursor | None = None) -> bool:
@@ -103,9 +110,16 @@ class Link:
         self._batch = self._batch or self._feed.read(until)
         if not self._batch:
             return False
-        if records := tuple(self._sift(self._batch)):
-            self.sink.write(records)
-        self.delivered += len(records)
+        records = tuple(self._sift(self._batch))
+        if (lost := self._saved.lost) and not self._once:  # a plain sink knows repeats by seq alone
+            records = tuple(replace(record, seq=record.seq + lost) for record in records)
+        try:
+            if records:
+                self.sink.write(records)
+        except ReplayError:
+            self._go_to(Cursor())
+            return True
+        self._delivered += len(records)
         steps = (r.step for r in reversed(self._batch) if isinstance(r, MetricRecord))
         self.last_step = next(steps, self.last_step)
         self._batch, self._written, self.unflushed = (), self._feed.cursor, True
@@ -122,8 +136,7 @@ class Link:
         self.unflushed = False
         # A full disk is reported elsewhere, and an old cursor costs only repeats.
         with contextlib.suppress(OSError):
-            self._path.parent.mkdir(exist_ok=True)
-            files.replace(self._path, orjson.dumps(asdict(self._written)))
+            Saved.at(self._source, self._written, self._attempt, self._saved.lost).store(self._path)
 
     def close(self) -> None:
         """Close the sink, if it was opened."""

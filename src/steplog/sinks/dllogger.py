@@ -15,7 +15,7 @@ from steplog.records.plain import Plain
 from steplog.records.problems import describe
 from steplog.records.text import Text
 from steplog.records.types import ConfigRecord, MetricRecord, Record
-from steplog.sinks.naming import name_for
+from steplog.sinks.naming import name_for, place_of
 from steplog.sinks.once import OnceSink
 
 _DEFAULT_FILE = "dllogger.json"
@@ -59,8 +59,10 @@ class DLLoggerSink(OnceSink):
 
     def connect(self) -> bool:
         if self._file is None:
+            self.destination = "dllogger-stdout"
             return True
         path = self.run.dir / self._file
+        self.destination = name_for("dllogger-file", place_of(self.run, path))
         path.parent.mkdir(parents=True, exist_ok=True)
         whole, torn = torn_tail(path)
         if torn:  # its record is sent again

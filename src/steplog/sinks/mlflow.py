@@ -15,6 +15,7 @@ from steplog.records.names import leaves
 from steplog.records.problems import describe, require
 from steplog.records.text import Table, Text
 from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord, Record
+from steplog.sinks import state
 from steplog.sinks.naming import adapted, name_for, title
 from steplog.sinks.once import OnceSink, prepare_late_import
 
@@ -49,25 +50,24 @@ class MLflowSink(OnceSink):
         self._mlflow = require("mlflow", "mlflow")
         self._client = self._mlflow.MlflowClient(self._uri)
         self._last_time: float | None = None
-        experiment = self._experiment_id()
+        experiment, tag = self._experiment_id(), _word(self.run.id)
         # Found by a tag, so that no crash can come between making the run and keeping its id.
-        found = self._client.search_runs([experiment], f"tags.steplog_id = '{self._tag()}'")
+        found = self._client.search_runs([experiment], f"tags.steplog_id = '{tag}'")
         if found:
             remote = found[0]
         else:
-            tags = {f"steplog_tag/{_key(tag, 200)}": tag[:_LONGEST_VALUE] for tag in self.run.tags}
-            tags["steplog_id"] = self._tag()
+            tags = {f"steplog_tag/{_key(t, 200)}": t[:_LONGEST_VALUE] for t in self.run.tags}
+            tags["steplog_id"] = tag
             # Without a name, MLflow would draw one from the global random generator.
             name, started = title(self.run), _milliseconds(self.run.started)
             remote = self._client.create_run(experiment, started, tags, run_name=name)
-        self._id = self.kept["run_id"] = remote.info.run_id
+        self._id = remote.info.run_id
+        self.destination = f"mlflow-run-{_word(self._id)}"
         self._params: dict[str, str] = dict(remote.data.params)
         if self.run.state == "running":
             self._client.update_run(self._id, status="RUNNING")
-        return bool(found)
-
-    def _tag(self) -> str:
-        return re.sub(r"\W", "", self.run.id)
+        # Without a mark, all is sent again: MLflow keeps an identical point once.
+        return bool(found and state.load(self.run, self.destination))
 
     def _experiment_id(self) -> str:
         if self._experiment is None:
@@ -83,9 +83,10 @@ class MLflowSink(OnceSink):
     def send(self, records: Sequence[Record]) -> None:
         # All of this can be repeated after a failure: MLflow keeps an identical point once.
         entities, metrics, tags = self._mlflow.entities, [], {}
+        versions = dict(self.kept.get("versions", {}))
         for record in records:
             if isinstance(record, ConfigRecord):
-                self._send_params(record.config)
+                self._send_params(record.config, versions)
             elif isinstance(record, AlertRecord):
                 self._upload(f"alerts/{record.seq}", record.step or 0, Text(record.message))
                 tags["steplog_last_alert"] = record.message
@@ -102,22 +103,28 @@ class MLflowSink(OnceSink):
         run_tags = [entities.RunTag(key, text[:_LONGEST_VALUE]) for key, text in tags.items()]
         self._send_all("tags", run_tags, _TEXTS_A_REQUEST)
         self._last_time = records[-1].time
+        self.kept["versions"] = {key: n for key, n in versions.items() if n > 1}
 
     def _send_all(self, field: str, items: list[Any], at_once: int) -> None:
         for start in range(0, len(items), at_once):
             part = {field: items[start : start + at_once]}
             self._client.log_batch(self._id, **part, synchronous=True)
 
-    def _send_params(self, config: Mapping[str, Any]) -> None:
-        """MLflow refuses to change a parameter, so a new value goes under `lr.2`, `lr.3`..."""
+    def _send_params(self, config: Mapping[str, Any], versions: dict[str, int]) -> None:
+        """MLflow refuses to change a parameter, so a new value goes under `lr.2`, `lr.3`...
+
+        `versions` holds each key's number as of the previous config, and moves with the mark. So
+        configs that are sent again arrive at the names that they already have.
+        """
+        texts = {_key(key): str(value)[:_LONGEST_VALUE] for key, value in leaves(config)}
         new = {}
-        for key, value in leaves(config):
-            text = (value if isinstance(value, str) else str(value))[:_LONGEST_VALUE]
-            name, version, latest = _key(key), 1, None
-            while name in self._params or name in new:
-                latest, version = self._params.get(name), version + 1
-                name = f"{_key(key)}.{version}"
-            if text != latest:
+        for key, text in texts.items():
+            version = versions.get(key, 1)
+            name = _versioned(key, version)
+            while self._params.get(name, text) != text or (name != key and name in texts):
+                name = _versioned(key, version := version + 1)
+            versions[key] = version
+            if name not in self._params:
                 new[name] = text
         params = [self._mlflow.entities.Param(*item) for item in new.items()]
         self._send_all("params", params, _TEXTS_A_REQUEST)
@@ -129,7 +136,7 @@ class MLflowSink(OnceSink):
                 with tempfile.TemporaryDirectory() as folder:
                     path = Path(folder, f"step_{step:08}.{file[0]}")
                     path.write_bytes(file[1])
-                    self._client.log_artifact(self._id, str(path), _key(key, 100, ascii_only=True))
+                    self._client.log_artifact(self._id, str(path), _key(key, 100, as_folder=True))
         except Exception as error:  # noqa: BLE001 - an artifact store must not stop the metrics
             self.run.warn(f"{key!r} is left out ({describe(error)})")
 
@@ -142,11 +149,20 @@ class MLflowSink(OnceSink):
             )
 
 
-def _key(key: str, longest: int = _LONGEST_KEY, *, ascii_only: bool = False) -> str:
+def _key(key: str, longest: int = _LONGEST_KEY, *, as_folder: bool = False) -> str:
     """MLflow takes a key only if it is also a tidy relative path."""
-    allowed = re.sub(r"[^\w\-. /]", "_", key, flags=re.ASCII if ascii_only else 0)
+    refused = r"[^\w\-. /]" if as_folder or os.name == "nt" else r"[^\w\-. /:]"
+    allowed = re.sub(refused, "_", key, flags=re.ASCII if as_folder else 0)
     parts = (re.sub(r"^\.\.|^\.$", "_", part) for part in allowed.split("/") if part)
     return adapted(key, "/".join(parts), longest)
+
+
+def _versioned(key: str, version: int) -> str:
+    return key if version == 1 else f"{key}.{version}"
+
+
+def _word(text: str) -> str:
+    return re.sub(r"\W", "", text)
 
 
 def _as_file(value: Any) -> tuple[str, bytes] | None:

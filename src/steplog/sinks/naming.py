@@ -1,6 +1,7 @@
 """Names at a destination: of the sink, of the run, and of keys that the destination refuses."""
 
 import hashlib
+from pathlib import Path
 
 from steplog.sinks.base import RunInfo
 
@@ -12,6 +13,12 @@ def _digest(text: str) -> str:
 def name_for(kind: str, *destination: object) -> str:
     """A sink's name. Each destination but the default gets its own, and so its own cursor."""
     return f"{kind}-{_digest(repr([*map(str, destination)]))}" if any(destination) else kind
+
+
+def place_of(run: RunInfo, path: Path) -> str:
+    """One spelling for a path. Inside the run's folder it is relative, so that runs can move."""
+    path, folder = path.resolve(), run.dir.resolve()
+    return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
 
 
 def title(run: RunInfo) -> str:

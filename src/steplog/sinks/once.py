@@ -1,14 +1,12 @@
 """The base of sinks whose destination cannot take a record back."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from steplog.records.types import EndRecord, Record, ResumeRecord
 from steplog.sinks import state
 from steplog.sinks.base import RunInfo, Sink
-
-_BATCH = 100
 
 
 def prepare_late_import() -> None:
@@ -20,47 +18,80 @@ def prepare_late_import() -> None:
     import concurrent.futures.thread  # noqa: F401
 
 
-class OnceSink(Sink):
-    """Skips repeats by `seq`, also after a crash: its mark moves with every write, where the
-    cursor moves only with a flush. `kept` is saved with the mark, for the destination's ids.
+class Mark(NamedTuple):
+    """The records up to `seq`, of the journal as `attempt` wrote it.
+
+    A crash can lose the journal's tail, and a later attempt then uses those numbers again.
     """
 
+    seq: int = -1
+    attempt: int = 0
+
+    def lacks(self, other: "Mark") -> bool:
+        """Whether `other` may cover a record that this mark does not."""
+        return other.seq >= 0 and (self.seq < other.seq or self.attempt < other.attempt)
+
+
+class ReplayError(Exception):
+    """The destination has lost records that it accepted, so the journal must be read again."""
+
+
+class OnceSink(Sink):
+    """Skips what its destination already holds, which its `mark` says.
+
+    The cursor belongs to the sink's name and the mark to the destination, however that was
+    spelled. A mark that is behind the cursor makes the link read the journal from its start.
+    """
+
+    run: RunInfo
+    mark: Mark | None
+    """None where nothing is known but the cursor."""
+    destination: str
+    """Set by `connect`. It names the file that holds the mark and `kept`."""
+    kept: dict[str, Any]
+    on_exit_hook: Callable[[], None] | None = None
+    """To be called as soon as the backend has added an exit hook."""
+
     def open(self, run_info: RunInfo) -> None:
-        self.run = run_info
-        self.state = run_info.state
-        self.kept = state.load(run_info, self.name)
-        if not self.connect():  # a new destination, or one that lost what it was sent
-            self.kept["seq"], self.kept["refill"] = -1, run_info.resumed
-            self._save()
-        if self.kept.get("refill"):
-            history = run_info.history()
-            while batch := list(islice(history, _BATCH)):
-                self.send(batch)
-            self.kept["seq"], self.kept["refill"] = -1, False
-            self._save()
+        self.run, self.state, self.delivered = run_info, run_info.state, 0
+        self.find_mark()
+
+    def find_mark(self) -> None:
+        """Connect, and learn what the destination holds."""
+        if self.connect():
+            self.kept = state.load(self.run, self.destination)
+            saved: list[Any] = [self.kept.get(field) for field in Mark._fields]
+            self.mark = Mark(*saved) if all(type(n) is int for n in saved) else None
+        else:
+            self.kept, self.mark = {}, Mark()
+            self.keep_mark()
 
     def write(self, records: Sequence[Record]) -> None:
         for record in records:
             if isinstance(record, EndRecord | ResumeRecord):
                 self.state = record.state if isinstance(record, EndRecord) else self.run.state
-        if fresh := [record for record in records if record.seq > self.kept.get("seq", -1)]:
-            try:
-                self.send(fresh)
-                self.sent(fresh[-1])
-            finally:
-                self._save()
+        if fresh := self.unsent(records):
+            self.send(fresh)
+            self.mark = Mark(fresh[-1].seq, self.run.attempt)
+            self.delivered += len(fresh)
+            self.keep_mark()
 
-    def sent(self, record: Record) -> None:
-        """For a `send` that can fail part-way: all up to this record has arrived."""
-        self.kept["seq"] = record.seq
+    def unsent(self, records: Sequence[Record]) -> Sequence[Record]:
+        """Those of the records that are beyond the mark."""
+        seq, attempt = self.mark or Mark()
+        for index, record in enumerate(records):
+            if record.seq > seq or (isinstance(record, ResumeRecord) and record.attempt > attempt):
+                return records[index:]
+        return ()
+
+    def keep_mark(self) -> None:
+        """Right for a destination that holds what it was sent once `send` returns."""
+        state.save(self.run, self.destination, self.kept | (self.mark or Mark())._asdict())
 
     @abstractmethod
     def connect(self) -> bool:
-        """Reach the destination. False if it holds nothing of this run."""
+        """Reach the destination. False if it must be sent the whole run."""
 
     @abstractmethod
     def send(self, records: Sequence[Record]) -> None:
         """Deliver records that the destination has not had."""
-
-    def _save(self) -> None:
-        state.save(self.run, self.name, self.kept)

@@ -25,10 +25,25 @@ def use_step_axis(run: Any) -> None:
     run.define_metric("*", step_metric=STEP)
 
 
+def first_step(run: Any) -> int:
+    """The W&B step that a new or resumed run goes on from."""
+    run.log({}, commit=False)  # until something is logged, a resumed run says 0
+    return int(run.step)
+
+
 def send_row(
-    run: Any, fixed: Mapping[str, Any], values: Mapping[str, Any], warn: Callable[[str], None]
+    run: Any,
+    fixed: Mapping[str, Any],
+    values: Mapping[str, Any],
+    warn: Callable[[str], None],
+    step: int | None,
+    *,
+    commit: bool,
 ) -> None:
-    """Log `values` beside the `fixed` fields. A value that W&B refuses costs no other."""
+    """Log `values` beside the `fixed` fields, at W&B's own `step` or in its open row.
+
+    A value that W&B refuses costs no other. This raises only if the run takes nothing at all.
+    """
     row = {}
     for key, value in values.items():
         try:
@@ -39,15 +54,15 @@ def send_row(
     if not row:
         return
     try:
-        run.log({**row, **fixed})
-    except (ValueError, TypeError, OSError):
+        run.log({**row, **fixed}, step=step, commit=commit)
+    except Exception:  # noqa: BLE001 - as above
+        run.log(dict(fixed), step=step, commit=False)  # if this fails, no value is to blame
         for key, value in row.items():
             try:
-                run.log({key: value, **fixed})
-            except (ValueError, TypeError, OSError) as error:
-                if isinstance(value, int | float):  # then the fault is not in the value
-                    raise
+                run.log({key: value}, step=step, commit=False)
+            except Exception as error:  # noqa: BLE001 - as above
                 warn(f"{key!r} is left out ({describe(error)})")
+        run.log(dict(fixed), step=step, commit=commit)
 
 
 def _key(key: str, value: Any) -> str:

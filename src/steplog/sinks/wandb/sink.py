@@ -1,37 +1,20 @@
 """One W&B run of the sink's own, continued by every attempt."""
 
-import configparser
 import contextlib
-import netrc
-import os
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from steplog.journal import files
-from steplog.records.plain import Plain
 from steplog.records.problems import SteplogError, require
 from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord, Record
-from steplog.sinks.naming import name_for, title
-from steplog.sinks.once import OnceSink, prepare_late_import
-from steplog.sinks.wandb import rows
+from steplog.sinks import state
+from steplog.sinks.naming import name_for, place_of, title
+from steplog.sinks.once import Mark, OnceSink, ReplayError, prepare_late_import
+from steplog.sinks.wandb import options, rows, service, stored
+from steplog.sinks.wandb.ledger import Entry, Ledger
 
-_SETTINGS = {
-    "console": "off",
-    "silent": True,
-    # These would send the command line, the git remote and the code without redaction and, in a
-    # sync, would describe the wrong machine.
-    "x_disable_meta": True,
-    "x_disable_stats": True,
-    "x_save_requirements": False,
-    "disable_git": True,
-    "disable_code": True,
-    "disable_job_creation": True,
-}
 _LOCAL_MODES = {"offline": "offline", "dryrun": "offline", "disabled": "disabled"}
-_LONGEST_TAG = 64
 _LONGEST_ALERT = 4096
 
 
@@ -48,100 +31,142 @@ class WandBSink(OnceSink):
         for taken in ("config", "reinit"):
             if taken in init_arguments:
                 raise TypeError(f"WandBSink sets {taken} itself; give a config to steplog.init")
-        self._arguments = plain_arguments(init_arguments)
-        settings = self._arguments.get("settings", {})
-        given = {**_saved_settings(), **_from_environment(), **settings, **self._arguments}
+        self._arguments = options.plain_arguments(init_arguments)
+        self._tags = options.as_tags(self._arguments.get("tags"))
+        given = options.given(self._arguments)
         self._local_mode = mode = _LOCAL_MODES.get(given.get("mode", "online"))
+        self._shared = given.get("mode") == "shared"  # where W&B numbers the rows itself
         # What went into an offline folder has yet to go online, so each has its own cursor.
-        place = [given.get(name) for name in ("base_url", "entity", "project", "id")]
-        self.name = name_for(f"wandb-{mode}" if mode else "wandb", *place)
+        self._kind = f"wandb-{mode}" if mode else "wandb"
+        place = [given.get(name) for name in ("base_url", "entity", "project", "id", "dir")]
+        self.name = name_for(self._kind, *place)
+
+    def find_mark(self) -> None:
+        """Connect only if there can be something to say: each session is a new folder or upload."""
+        self._library = require("wandb", "wandb")
+        self._wandb: Any = None
+        self.mark = None
+        self.kept = state.load(self.run, self.name)
+        if self._local_mode == "disabled":
+            return
+        ledger = Ledger(self.run, str(self.kept.get("destination")))
+        last = ledger.finish()
+        if last and self._local_mode and ledger.offline_step() < last.step:
+            last = None
+        if last and last.state == self.state and not self.required:
+            self.mark = Mark(last.seq, last.attempt)
+        else:
+            self.connect()
 
     def connect(self) -> bool:
-        wandb = require("wandb", "wandb")
+        arguments = self._init_arguments()
+        service.start(self._library, self.on_exit_hook)
+        service.unfinished.add(self)
+        self._wandb = service.init(self._library, arguments)
+        try:
+            self._find_place()
+            rows.use_step_axis(self._wandb)
+            self._send_config(self.run.config)
+        except Exception:
+            self._disconnect()
+            raise
+        return True
+
+    def _init_arguments(self) -> dict[str, Any]:
         folder = self.run.dir / files.SINKS
         folder.mkdir(exist_ok=True)
-        tags = [*self.run.tags, *self._arguments.get("tags", ())]
-        arguments = {"id": self.run.id, "name": title(self.run), "dir": folder, **self._arguments}
-        arguments["tags"] = [tag[:_LONGEST_TAG] for tag in tags if tag]
-        arguments["settings"] = _SETTINGS | self._arguments.get("settings", {})
+        # W&B's default project depends on the script, and a sync is another script.
+        arguments = {name: self.kept.get(name) for name in ("entity", "project")}
+        arguments |= {"id": self.run.id, "name": title(self.run), "dir": folder, **self._arguments}
+        arguments["tags"] = [*options.as_tags(self.run.tags), *self._tags]
+        settings = arguments["settings"] = options.sink_settings(arguments.get("settings") or {})
         if self._local_mode:
             arguments["mode"] = self._local_mode
         else:
-            _refuse_to_prompt(arguments["settings"])
+            options.refuse_to_prompt(settings)
             arguments.setdefault("resume", "allow")
-        self._wandb = wandb.init(**arguments, reinit="create_new")
-        rows.use_step_axis(self._wandb)
-        self._send_config(self.run.config)
-        self.kept["id"] = arguments["id"]
-        return True
+        return arguments
+
+    def _find_place(self) -> None:
+        """Learn where the run is, and how far it has got."""
+        settings = self._wandb.settings
+        if self._local_mode:
+            where = [place_of(self.run, Path(settings.root_dir))]
+        else:
+            where = [settings.base_url, settings.entity]
+        destination = name_for(f"{self._kind}-run", *where, settings.project, settings.run_id)
+        self.kept = {"destination": destination, "project": settings.project}
+        state.save(self.run, self.name, self.kept | {"entity": settings.entity})
+        self._ledger = ledger = Ledger(self.run, destination)
+        if self._local_mode:
+            self._next_step = ledger.offline_step()
+        elif self._shared:
+            self._next_step = 0
+        else:
+            self._next_step = rows.first_step(self._wandb)
+        self.mark = ledger.mark_at(self._next_step)
+        self._file = place_of(self.run, Path(settings.sync_file))
+        self._step_offset: int | None = None
+
+    def write(self, records: Sequence[Record]) -> None:
+        if self._local_mode == "disabled":
+            return
+        if self._wandb is None and self.unsent(records):
+            before = self.mark or Mark()
+            self.connect()
+            if self.mark and self.mark.lacks(before):
+                raise ReplayError
+        try:
+            super().write(records)
+        except Exception:  # as after `wandb.teardown()`; the next try connects anew
+            self._disconnect()
+            raise
 
     def send(self, records: Sequence[Record]) -> None:
         for record in records:
             if isinstance(record, MetricRecord):
                 fixed = {rows.STEP: record.step, "_timestamp": record.time}
-                rows.send_row(self._wandb, fixed, record.values, self.run.warn)
+                step = None if self._shared else self._step_of(record)
+                rows.send_row(self._wandb, fixed, record.values, self.run.warn, step, commit=True)
             elif isinstance(record, ConfigRecord):
                 self._send_config(record.config)
             elif isinstance(record, AlertRecord):
                 heading = "Alert" if record.step is None else f"Alert at step {record.step}"
                 self._wandb.alert(heading, record.message[:_LONGEST_ALERT], wait_duration=0)
-            self.sent(record)
+
+    def _step_of(self, record: Record) -> int:
+        if self._step_offset is None:
+            self._ledger.add(Entry(self._next_step, record.seq, self.run.attempt, self._file))
+            self._step_offset = self._next_step - record.seq
+        return record.seq + self._step_offset
 
     def _send_config(self, config: Mapping[str, Any]) -> None:
         own = {"user/_wandb" if key == "_wandb" else key: value for key, value in config.items()}
         self._wandb.config.update(own, allow_val_change=True)
 
+    def keep_mark(self) -> None:
+        """Nothing is certain before the finish."""
+
     def close(self) -> None:
+        run, self._wandb = self._wandb, None
+        if run is None:
+            return
         if self.state == "preempted":
-            self._wandb.mark_preempting()
-        self._wandb.finish(exit_code=exit_code(self.state))
+            run.mark_preempting()
+        step = 0 if self._shared else max(self._next_step, run.step)
+        run.finish(exit_code=exit_code(self.state))
+        service.unfinished.discard(self)
+        if stored.gave_up_uploading(log := Path(run.settings.log_internal)):
+            raise SteplogError(f"W&B refused the upload, and a sync will try again; see {log}")
+        self._ledger.add(Entry(step, *(self.mark or Mark()), self._file, self.state))
+
+    def _disconnect(self) -> None:
+        run, self._wandb = self._wandb, None
+        if run is not None:
+            with contextlib.suppress(Exception):  # the failure that led here is the one to report
+                run.finish(exit_code=1)
 
 
 def exit_code(state: str) -> int:
     """W&B shows 0 as finished, 255 as killed by its user, and any other code as failed."""
     return {"finished": 0, "running": 0, "interrupted": 255}.get(state, 1)
-
-
-def plain_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Arguments for `wandb.init` without nulls, with OmegaConf nodes and Settings as dicts."""
-    plain = {}
-    for name, value in arguments.items():
-        if hasattr(value, "model_fields_set"):
-            value = {field: getattr(value, field) for field in value.model_fields_set}
-        elif type(value).__module__.startswith("omegaconf"):
-            value = Plain(lambda complaint: None).convert(value)
-        if value is not None:
-            plain[name] = value
-    return plain
-
-
-def _from_environment() -> dict[str, str]:
-    names = ("mode", "base_url", "entity", "project")
-    return {name: value for name in names if (value := os.environ.get(f"WANDB_{name.upper()}"))}
-
-
-def _saved_settings() -> dict[str, str]:
-    """What commands such as `wandb offline` have saved. Importing W&B to ask would block."""
-    own = Path(os.environ.get("WANDB_CONFIG_DIR", "~/.config/wandb")).expanduser()
-    local = Path(os.environ.get("WANDB_DIR", "."))
-    parser = configparser.ConfigParser(interpolation=None)
-    with contextlib.suppress(configparser.Error, UnicodeError):
-        parser.read([own / "settings", local / "wandb/settings", local / ".wandb/settings"])
-    return dict(parser["default"]) if parser.has_section("default") else {}
-
-
-def _refuse_to_prompt(settings: Mapping[str, Any]) -> None:
-    """Without a login, W&B would ask for one on the terminal, from the sink's thread."""
-    known = {**_saved_settings(), **_from_environment(), **settings}
-    variables = ("WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE")
-    if (
-        not (sys.stdin and sys.stdin.isatty())
-        or "api_key" in known
-        or any(map(os.getenv, variables))
-    ):
-        return
-    host = urlsplit(known.get("base_url", "https://api.wandb.ai")).netloc
-    with contextlib.suppress(OSError, netrc.NetrcParseError):
-        if netrc.netrc(os.environ.get("NETRC")).authenticators(host):
-            return
-    raise SteplogError("W&B is not logged in: run `wandb login`, or set WANDB_MODE=offline")

@@ -1,0 +1,98 @@
+"""The arguments for `wandb.init`, and what W&B would make of them, found without importing it."""
+
+import configparser
+import contextlib
+import netrc
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from steplog.records.plain import Plain, key_text
+from steplog.records.problems import SteplogError
+
+_SETTINGS = {
+    "console": "off",
+    "silent": True,
+    "finish_timeout_raises": True,
+    # These would send the command line, the git remote and the code without redaction and, in a
+    # sync, would describe the wrong machine.
+    "x_disable_meta": True,
+    "x_disable_stats": True,
+    "x_save_requirements": False,
+    "disable_git": True,
+    "disable_code": True,
+    "disable_job_creation": True,
+}
+_TIMEOUTS = {"init_timeout": 30.0, "finish_timeout": 120.0}
+_LONGEST_TAG = 64
+
+
+def sink_settings(own: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of a sink's run, with the user's `own` on top."""
+    timeouts = {k: v for k, v in _TIMEOUTS.items() if f"WANDB_{k.upper()}" not in os.environ}
+    return {**_SETTINGS, **timeouts, **own}
+
+
+def given(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's choices from all sources, in W&B's order of precedence."""
+    return {
+        **_saved_settings(),
+        **_from_environment(),
+        **arguments.get("settings", {}),
+        **arguments,
+    }
+
+
+def as_tags(tags: Any) -> list[str]:
+    """One tag or several, of any type, as W&B takes them."""
+    several = tags if isinstance(tags, Iterable) and not isinstance(tags, str) else [tags]
+    texts = (key_text(tag)[:_LONGEST_TAG] for tag in several if tag is not None)
+    return [text for text in texts if text]
+
+
+def plain_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Arguments for `wandb.init` without nulls, with OmegaConf nodes and Settings as dicts."""
+    plain = {}
+    for name, value in arguments.items():
+        if hasattr(value, "model_fields_set"):
+            value = {field: getattr(value, field) for field in value.model_fields_set}
+        elif type(value).__module__.startswith("omegaconf"):
+            value = Plain(lambda complaint: None).convert(value)
+        if value is not None:
+            plain[name] = value
+    return plain
+
+
+def _from_environment() -> dict[str, str]:
+    names = ("mode", "base_url", "entity", "project", "resume", "resume_from", "fork_from")
+    return {name: value for name in names if (value := os.environ.get(f"WANDB_{name.upper()}"))}
+
+
+def _saved_settings() -> dict[str, str]:
+    """What commands such as `wandb offline` have saved. Importing W&B to ask would block."""
+    own = Path(os.environ.get("WANDB_CONFIG_DIR", "~/.config/wandb")).expanduser()
+    local = Path(os.environ.get("WANDB_DIR", "."))
+    parser = configparser.ConfigParser(interpolation=None)
+    with contextlib.suppress(configparser.Error, UnicodeError):
+        parser.read([own / "settings", local / "wandb/settings", local / ".wandb/settings"])
+    return dict(parser["default"]) if parser.has_section("default") else {}
+
+
+def refuse_to_prompt(settings: Mapping[str, Any]) -> None:
+    """Without a login, W&B would ask for one on the terminal, from the sink's thread."""
+    known = given({"settings": settings})
+    variables = ("WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE")
+    if (
+        not (sys.stdin and sys.stdin.isatty())
+        or "api_key" in known
+        or any(map(os.getenv, variables))
+    ):
+        return
+    host = urlsplit(known.get("base_url", "https://api.wandb.ai")).netloc
+    with contextlib.suppress(OSError, netrc.NetrcParseError):
+        if netrc.netrc(os.environ.get("NETRC")).authenticators(host):
+            return
+    raise SteplogError("W&B is not logged in: run `wandb login`, or set WANDB_MODE=offline")

@@ -1,0 +1,52 @@
+"""What W&B's own files say about a session."""
+
+import importlib
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+_FILE_HEADER = 7
+_BLOCK = 2**15
+_CHUNK_HEADER = struct.Struct("<IHB")
+_ENDS_A_RECORD = (1, 4)
+
+
+def offline_progress(path: Path) -> tuple[int, bool]:
+    """The step after the last row in a `.wandb` file, and whether the run's exit is there too."""
+    parse = importlib.import_module("wandb.proto.wandb_internal_pb2").Record.FromString
+    step, finished = 0, False
+    for record in map(parse, _whole_records(path)):
+        if record.HasField("history"):
+            step = record.history.step.num + 1
+        finished |= record.HasField("exit")
+    return step, finished
+
+
+def _whole_records(path: Path) -> Iterator[bytes]:
+    """Chunks never straddle a block. A killed session's file ends at the first broken one."""
+    if not path.is_file():
+        return
+    with path.open("rb") as file:
+        at, record = _FILE_HEADER, b""
+        while block := file.read(_BLOCK):
+            while at + _CHUNK_HEADER.size <= len(block):
+                checksum, size, kind = _CHUNK_HEADER.unpack_from(block, at)
+                at += _CHUNK_HEADER.size + size
+                payload = block[at - size : at]
+                if zlib.crc32(bytes([kind]) + payload) != checksum:
+                    return
+                record += payload
+                if kind in _ENDS_A_RECORD:
+                    yield record
+                    record = b""
+            at = 0
+
+
+def gave_up_uploading(log: Path) -> bool:
+    """After a refusal such as 403, `finish` returns as usual. Only the helper's log tells."""
+    try:
+        with log.open("rb") as file:
+            return any(b"filestream: fatal error" in line for line in file)
+    except OSError:
+        return False

@@ -42,3 +42,31 @@ def test_it_never_reads_a_tensor():
     mean = steplog.Mean()
     mean.update(torch.ones((), device="meta"), torch.ones((), device="meta"))  # these hold no data
     assert mean.pop().is_meta
+
+
+@pytest.mark.parametrize(
+    ("values", "weights"),
+    [
+        (torch.tensor, torch.tensor),
+        (torch.tensor, np.array),
+        (np.array, torch.tensor),
+        (np.array, np.array),
+        (jnp.asarray, jnp.asarray),
+        (jnp.asarray, np.array),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_weights_are_broadcast_and_a_weight_of_0_masks(values, weights):
+    mean = steplog.Mean()
+    mean.update(values([[1.0, 3.0, np.inf], [5.0, 7.0, np.nan]]), weights([True, True, False]))
+    assert (float(mean.value), float(mean.weight)) == (4, 4)
+    mean.update(10.0, weights([1, 1]))
+    for zero in (0, weights(0)):
+        mean.update(values(np.nan), zero)
+    assert (float(mean.weight), float(mean.pop())) == (6, 6)
+
+
+def test_a_mask_is_never_read():
+    mean = steplog.Mean()
+    mean.update(torch.ones(3, device="meta"), torch.ones(3, dtype=torch.bool, device="meta"))
+    assert mean.pop().is_meta

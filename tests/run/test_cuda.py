@@ -24,6 +24,7 @@ def test_log_and_mean_do_not_synchronise(start):
     with no_sync():
         for _ in range(100):
             mean.update(value.bfloat16())
+            mean.update(value.expand(2), value.expand(2) >= 0)
             run.log({"x": value, "n": value.long(), "mean": mean})
             value += 1
         assert run.flush()
@@ -36,11 +37,12 @@ def test_log_returns_ahead_of_a_long_kernel(start):
     run.log({"x": value + 0})  # loads the kernels and pins memory, which can wait for the device
     assert run.flush()
     torch.cuda._sleep(4_000_000_000)
-    run.log({"x": value + 1})
-    run.log({"x": 3.0})
+    for step in range(1, 51):
+        run.log({"x": value + step})
+    run.log({"x": 52.0})
     assert not torch.cuda.current_stream().query()
     assert run.flush()
-    assert points(run.dir, "x") == [(0, 1), (1, 2), (2, 3)]
+    assert points(run.dir, "x") == [(step, step + 1) for step in range(52)]
 
 
 def test_watch_does_not_synchronise(start):

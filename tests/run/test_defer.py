@@ -94,3 +94,35 @@ def test_without_defer_the_record_is_written_at_once(start, copies):
     run = start()
     run.log({"x": torch.tensor(1.0), "n": torch.tensor([3])})
     assert (copies, lines(run.dir)[0]["x"], lines(run.dir)[0]["n"]) == ([], 1.0, 3)
+
+
+@pytest.fixture
+def pool():
+    """A pool of ordinary memory, and the sizes of the blocks that it has asked for."""
+    blocks = []
+
+    def allocate(size):
+        blocks.append(size)
+        return torch.empty(size, dtype=torch.uint8)
+
+    return transfer.Pool(allocate), blocks
+
+
+def test_many_copies_in_flight_share_one_block_and_keep_their_values(pool):
+    tensors = [torch.full([2, 3], n, dtype=(torch.int64, torch.half)[n % 2]) for n in range(500)]
+    with torch.inference_mode():
+        pool[0].lend(tensors[0], Event())
+    copied = [pool[0].lend(tensor, Event()).copy_(tensor) for tensor in tensors]
+    assert all(map(torch.equal, copied, tensors))
+    assert len(pool[1]) == 1
+
+
+@pytest.mark.parametrize(("held", "done"), [(False, True), (True, True), (False, False)])
+def test_a_slice_is_lent_again_only_when_it_is_dropped_and_its_copy_is_done(pool, held, done):
+    like, event, places, kept = torch.empty(2**14), Event(), set(), []
+    event.done = done
+    for _ in range(40):
+        host = pool[0].lend(like, event)
+        places.add(host.data_ptr())
+        kept += [host] if held else []
+    assert (len(places), len(pool[1])) == ((8, 1) if done and not held else (40, 5))

@@ -45,7 +45,7 @@ def as_numpy(data: Any) -> Any:
     numpy = require("numpy", "media")
     if is_tensor(data):
         _refuse_sharded(data)
-        data = data.detach().cpu()
+        data = local(data).detach().cpu()
         if data.is_floating_point() and data.element_size() < 4:
             data = data.float()  # NumPy has no bfloat16 or float8
     elif isinstance(data, list | tuple) and data and is_tensor(data[0]):
@@ -69,9 +69,21 @@ def is_sharded(tensor: Any) -> bool:
     return not all(placement.is_replicate() for placement in placements)
 
 
+def local(value: Any) -> Any:
+    """The ordinary tensor inside a replicated DTensor. Any other value is returned as it is."""
+    if is_tensor(value) and hasattr(value, "to_local") and not is_sharded(value):
+        return value.detach().to_local()
+    return value
+
+
+def sharded_error() -> SteplogError:
+    """Why a sharded tensor is refused."""
+    return SteplogError(
+        "it is sharded across ranks, and steplog never gathers; "
+        "call full_tensor() on every rank and log the result"
+    )
+
+
 def _refuse_sharded(tensor: Any) -> None:
     if is_sharded(tensor):
-        raise SteplogError(
-            "it is sharded across ranks, and steplog never gathers; "
-            "call full_tensor() on every rank and log the result"
-        )
+        raise sharded_error()

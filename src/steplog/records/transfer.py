@@ -1,10 +1,15 @@
 """Moving tensors to the host without waiting for their device."""
 
 import sys
-from collections import defaultdict
+import weakref
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+_SMALLEST_SLICE = 256
+_BLOCK_BYTES = 2**18
+_FEWEST_SLICES = 8
 
 
 class Transfer:
@@ -39,14 +44,59 @@ class Transfer:
         return values
 
 
+class Pool:
+    """Lends slices of a few large blocks, because pinning memory can wait for the device.
+
+    A slice is lent again once its tensor is gone and the copy into it is done. It takes no lock,
+    since a signal handler or the garbage collector can enter it anywhere.
+    """
+
+    def __init__(self, allocate: Callable[[int], Any]) -> None:
+        self._allocate = allocate
+        self._free: dict[int, deque[tuple[Any, Any]]] = defaultdict(deque)
+
+    def lend(self, like: Any, event: Any) -> Any:
+        """A tensor of this one's shape and dtype, for a copy whose end `event` will mark."""
+        needed = like.numel() * like.element_size()
+        size = max(_SMALLEST_SLICE, 1 << (needed - 1).bit_length())
+        piece = self._take(size)
+        host = piece[:needed].view(like.dtype).view(like.shape)
+        weakref.finalize(host, self._free[size].append, (piece, event))
+        return host
+
+    def _take(self, size: int) -> Any:
+        free = self._free[size]
+        for _ in range(len(free)):
+            try:
+                piece, event = free.popleft()
+            except IndexError:  # another thread took the last
+                break
+            if event is None or event.query():
+                return piece
+            free.append((piece, event))
+        # A block made in inference mode, as during a validation, could not be written outside it.
+        with sys.modules["torch"].inference_mode(False):
+            piece, *rest = self._allocate(max(_BLOCK_BYTES, _FEWEST_SLICES * size)).split(size)
+        free.extendleft([(each, None) for each in rest])
+        return piece
+
+
+def _pinned(size: int) -> Any:
+    torch = sys.modules["torch"]
+    return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True)
+
+
+_pool = Pool(_pinned)
+
+
 def start_copy(tensor: Any) -> tuple[Any, Any]:
     """The tensor on the host, and the event after which it may be read, if there is one."""
     if not tensor.is_cuda:
         return tensor.cpu(), None
     torch = sys.modules["torch"]
-    host = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=True)
-    host.copy_(tensor, non_blocking=True)
     event = torch.cuda.Event()
+    host = _pool.lend(tensor, event)
+    host.copy_(tensor, non_blocking=True)
     event.record(torch.cuda.current_stream(tensor.device))
     return host, event
 

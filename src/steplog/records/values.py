@@ -82,7 +82,12 @@ class Capture:
         dropped: list[tuple[str, str]] = []
         _Flattener(flat, dropped, own_step).walk(metrics, "")
         unusual = {key: value for key, value in flat.items() if type(value) is not float}
-        unusual |= {key: value.pop() for key, value in unusual.items() if type(value) is Mean}
+        for key, value in list(unusual.items()):
+            try:
+                unusual[key] = value.pop() if type(value) is Mean else arrays.local(value)
+            except Exception as error:  # noqa: BLE001 - a value runs its own code
+                del flat[key], unusual[key]
+                dropped.append((key, describe(error)))
         if on_device is not None:
             for key in [
                 k for k, v in unusual.items() if k != "step" and arrays.is_device_scalar(v)

@@ -64,10 +64,14 @@ def _share(metrics: Any, weight: Any, op: Any) -> _Share:
     weight = _number("weight", weight)
     if not 0 <= weight < math.inf:
         raise ValueError(f"weight must be finite and 0 or more, not {weight}")
-    values = {key: value for key, value in leaves(metrics) if not isinstance(value, Mapping)}
+    values = {key: arrays.local(v) for key, v in leaves(metrics) if not isinstance(v, Mapping)}
     means = {key: value for key, value in values.items() if isinstance(value, Mean)}
     counts = {key: _number(f"the weight of {key!r}", mean.weight) for key, mean in means.items()}
-    values |= {key: mean.pop() for key, mean in means.items()}
+    for key, mean in means.items():
+        try:
+            values[key] = mean.pop()
+        except SteplogError as error:
+            raise ValueError(f"{key!r} cannot be reduced: {error}") from None
     points = {
         key: (_number(repr(key), value), weight * counts.get(key, 1))
         for key, value in (values | fetched(values)).items()

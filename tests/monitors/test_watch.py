@@ -87,13 +87,47 @@ def test_two_models_have_their_own_series(start):
     assert "watch/grad_norm" not in steplog.load_run(run.dir).keys
 
 
+@pytest.mark.parametrize("toggled", [False, True])
+def test_each_of_two_optimizers_is_counted_and_measured(start, toggled):
+    run, model = start(strict=True), torch.nn.ModuleDict()
+    for name in "gd":
+        model[name] = torch.nn.Linear(1, 1, bias=False)
+    optimizers = {name: torch.optim.SGD(model[name].parameters(), 0.1) for name in model}
+    run.watch(model, every=2)
+    for step in range(4):
+        for name, slope in (("g", 3.0), ("d", 4.0), ("d", 4.0)):
+            model.requires_grad_(not toggled)
+            model[name].requires_grad_(True)(torch.tensor([slope])).sum().backward()
+            model.requires_grad_(not toggled)
+            optimizers[name].step()
+            optimizers[name].zero_grad()
+        run.log({}, step)
+    assert points(run.dir, "watch/grad_norm/g.weight") == [(0, 3), (2, 3)]
+    assert points(run.dir, "watch/grad_norm/d.weight") == [(step, 4) for step in range(4)]
+    assert points(run.dir, "watch/grad_norm") == [(step, 5) for step in range(4)]
+
+
+def test_a_frozen_layer_is_left_out_and_watching_twice_is_watching_once(start):
+    run, model = start(strict=True), network()
+    model[0].requires_grad_(False)
+    run.watch(model)
+    run.watch(model)
+    model(torch.ones(4)).sum().backward()
+    torch.optim.SGD(model.parameters(), 0.1).step()
+    run.close()
+    norms = {key for key in steplog.load_run(run.dir).keys if "param_norm/" in key}
+    assert norms == {"watch/param_norm/2.weight", "watch/param_norm/2.bias"}
+
+
 def test_the_histogram_is_numpys(monkeypatch):
     monkeypatch.setattr(spread, "_CHUNK", 100)
     values = torch.randn(1000, generator=torch.Generator().manual_seed(0))
     norm, histogram = spread.read(spread.measure(values).tolist())
     counts, edges = np.histogram(values.double().numpy(), spread.BINS)
     assert (list(histogram.counts), histogram.edges) == (counts.tolist(), pytest.approx(edges))
-    assert (norm, histogram.sum) == pytest.approx((values.norm().item(), values.sum().item()), rel=1e-5)
+    assert (norm, histogram.sum) == pytest.approx(
+        (values.norm().item(), values.sum().item()), rel=1e-5
+    )
 
 
 @pytest.mark.parametrize(

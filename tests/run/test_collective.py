@@ -11,7 +11,9 @@ import steplog
 SCRIPT = """
     import json, math, torch, torch.distributed as dist, steplog
     from torch.distributed.device_mesh import init_device_mesh
-    from torch.distributed.tensor import Shard, distribute_tensor
+    from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor
+    from torch.distributed.tensor.debug import CommDebugMode
+    from torch.distributed.fsdp import FullyShardedDataParallel
 
     dist.init_process_group("gloo")
     rank, seen = dist.get_rank(), {}
@@ -33,11 +35,23 @@ SCRIPT = """
         except Exception as error:
             seen[name] = str(error)
 
-    sharded = distribute_tensor(torch.ones(2), init_device_mesh("cpu", (2,)), [Shard(0)]).sum()
+    mesh = init_device_mesh("cpu", (2,))
+    parts, copies = (distribute_tensor(torch.ones(2), mesh, [p]) for p in (Shard(0), Replicate()))
+    sharded, replicated = parts.sum(), copies.sum()
+    DTensor.item = None  # which would wait for a device
     with steplog.init(ranks="all", strict=False) as run:
         run.log({"rank": rank, **({"extra": 1} if rank else {})})
-        if rank == 0:
-            run.log({"sharded": sharded, "whole": 1})
+        means = {name: steplog.Mean() for name in ("of_parts", "by_parts", "of_copies")}
+        with CommDebugMode() as communication:
+            for each in means.values():
+                each.update(4.0)
+            means["of_parts"].update(parts)
+            means["by_parts"].update(torch.ones(2), parts)
+            means["of_copies"].update(copies)
+            run.log({"sharded": sharded, "whole": 1, "replicated": replicated, **means})
+        seen["collectives"] = communication.get_total_counts()
+        means["of_parts"].update(3.0)
+        run.log({"afterwards": means["of_parts"]})
         torch.manual_seed(0)
         model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1, bias=False))
         optimizer = torch.optim.SGD(model.parameters(), 0.1)
@@ -48,6 +62,15 @@ SCRIPT = """
                 optimizer.step()
             optimizer.zero_grad()
             run.log({}, step)
+        for original in (False, True):
+            layers = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Linear(4, 1))
+            layers[0] = FullyShardedDataParallel(
+                layers[0], device_id=torch.device("cpu"), use_orig_params=original
+            )
+            run.watch(layers)
+            layers(torch.ones(1, 4)).sum().backward()
+            torch.optim.SGD(layers.parameters(), 0.1).step()
+            run.log({})
     json.dump(seen, open(f"{rank}.json", "w"))
     dist.barrier()
     dist.destroy_process_group()
@@ -85,7 +108,16 @@ def test_each_rank_keeps_its_own_records_and_samples(launch):
 
 
 def test_a_sharded_tensor_costs_its_key_and_is_not_gathered(launch):
-    assert ("whole" in launch[0].keys, "sharded" in launch[0].keys) == (True, False)
+    run, seen = launch
+    assert {"sharded", "of_parts", "by_parts"}.isdisjoint(run.keys)
+    kept = [run.summary[key] for key in ("whole", "replicated", "of_copies", "afterwards")]
+    assert (kept, [each["collectives"] for each in seen]) == ([1, 2, 2, 3], [0, 0])
+
+
+@pytest.mark.parametrize("kind", ["watch2", "watch3"])
+def test_watch_gives_no_norm_that_a_shard_of_fsdp_is_part_of(launch, kind):
+    norms = {key for key in launch[0].keys if key.startswith(f"{kind}/param_norm")}
+    assert norms == {f"{kind}/param_norm/1.weight", f"{kind}/param_norm/1.bias"}
 
 
 def test_watch_sees_the_gradient_that_ddp_reduced(launch):

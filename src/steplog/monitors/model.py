@@ -4,7 +4,9 @@ import functools
 import importlib
 import math
 import sys
+import weakref
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from steplog.monitors import spread
@@ -14,13 +16,27 @@ from steplog.records.transfer import Pending, Transfer
 
 _NORM_OF = {"parameters": "param_norm", "gradients": "grad_norm"}
 
+_Key = tuple[str, str]
+"""A group of `_NORM_OF`, and a parameter's name."""
+
+
+@dataclass
+class _Pace:
+    """An optimizer's steps, or the backward passes, and the last measurement that they gave."""
+
+    count: int = 0
+    rows: dict[_Key, Any] = field(default_factory=dict)
+
 
 class ModelWatcher:
-    """Measures on the first training step and then on every nth, and calls `emit` with the result.
+    """Measures each optimizer's parameters on its first step and then on every nth.
 
-    The moment is the optimizer's step, when gradients are accumulated, reduced and unscaled. Until
-    an optimizer with these parameters has stepped, it is the end of each backward pass instead.
-    The hooks only read, and none is inside the forward pass, which torch.compile traces.
+    At that moment gradients are accumulated, reduced and unscaled. Until an optimizer with these
+    parameters has stepped, the moment is the end of each backward pass instead. The hooks only
+    read, and none is inside the forward pass, which torch.compile traces.
+
+    `emit` is called with each result and its count of steps. While `is_waiting` says that the last
+    result has not been stored, the next includes it.
     """
 
     def __init__(
@@ -31,13 +47,17 @@ class ModelWatcher:
         *,
         every: int = 100,
         wait: bool = True,
+        is_waiting: Callable[[], bool] = lambda: False,
     ) -> None:
-        self._emit, self._problems, self._every, self._wait = emit, problems, every, wait
-        self._model = _unwrapped(model)
-        self._steps = self._passes = 0
-        self._optimizer: int | None = None
+        self._emit, self._is_waiting, self._problems = emit, is_waiting, problems
+        self.model, self.every, self._wait = unwrapped(model), every, wait
+        self._passes = _Pace()
+        self._steps = weakref.WeakKeyDictionary[Any, _Pace]()
+        self._unstored: set[_Key] = set()
+        self._whole = True
         self._pass = -1
-        trained = [p for p in self._model.parameters() if p.requires_grad and _is_built(p)]
+        trained = [p for p in self.model.parameters() if p.requires_grad and _is_built(p)]
+        self._trained = set(map(id, trained))
         self._pass_hooks = [p.register_post_accumulate_grad_hook(_Hook(self)) for p in trained]
         optimizers = importlib.import_module("torch.optim.optimizer")
         self._step_hooks = [
@@ -55,21 +75,15 @@ class ModelWatcher:
         has_closure = any(map(callable, (*args[1:2], kwargs.get("closure"))))
         if after != has_closure or sys.modules["torch"].compiler.is_compiling():
             return
-        if self._optimizer != id(optimizer) and not self._adopt(optimizer):
-            return
-        if self._steps % self._every == 0:
-            self._measure(self._steps, getattr(optimizer, "grad_scale", None))
-        self._steps += 1
-
-    def _adopt(self, optimizer: Any) -> bool:
-        """Of several optimizers, the one that holds the first parameter with a gradient counts."""
-        first = next((p for p in self._model.parameters() if p.grad is not None), None)
-        if not any(p is first for group in optimizer.param_groups for p in group["params"]):
-            return False
-        self._optimizer = id(optimizer)
-        while self._pass_hooks:
-            self._pass_hooks.pop().remove()
-        return True
+        pace = self._steps.setdefault(optimizer, _Pace())
+        if pace.count % self.every == 0:
+            held = {id(p) for group in optimizer.param_groups for p in group["params"]}
+            if own := [each for each in self.model.named_parameters() if id(each[1]) in held]:
+                while self._pass_hooks:
+                    self._pass_hooks.pop().remove()
+                self._passes.rows = {}
+                self._measure(pace, own, getattr(optimizer, "grad_scale", None))
+        pace.count += 1
 
     def on_gradient(self) -> None:
         """Called for each parameter in a backward pass."""
@@ -82,27 +96,44 @@ class ModelWatcher:
         at_end(lambda: at_end(self._after_pass))
 
     def _after_pass(self) -> None:
-        if self._passes % self._every == 0:
-            self._measure(self._passes, None)
-        self._passes += 1
+        if self._passes.count % self.every == 0:
+            self._measure(self._passes, list(self.model.named_parameters()), None)
+        self._passes.count += 1
 
-    def _measure(self, step: int, scale: Any) -> None:
-        rows = {}
+    def _measure(self, pace: _Pace, parameters: list[tuple[str, Any]], scale: Any) -> None:
         try:
-            for name, parameter in self._model.named_parameters():
-                name = name.replace("_orig_mod.", "")
-                if arrays.is_sharded(parameter):
-                    message = f"watch leaves out sharded parameters, such as {name!r}"
-                    self._problems.report("sharded", f"{message}: steplog never gathers")
-                elif parameter.requires_grad and _is_built(parameter):
-                    rows["parameters", name] = spread.measure(_local(parameter))
-                    if parameter.grad is not None and not arrays.is_sharded(parameter.grad):
-                        rows["gradients", name] = spread.measure(_local(parameter.grad), scale)
-            if rows:
-                transfer = Transfer(list(rows.values()), wait=self._wait)
-                self._emit(Pending({}, transfer, functools.partial(_values, list(rows))), step)
+            pace.rows = self._rows(parameters, scale)
+            if not pace.rows:
+                return
+            # The model's norms take in the last measurement of the other optimizers too.
+            rows = {
+                k: row for each in (*self._steps.values(), pace) for k, row in each.rows.items()
+            }
+            self._unstored = set(pace.rows).union(self._unstored if self._is_waiting() else ())
+            read = functools.partial(_values, list(rows), self._unstored, self._whole)
+            transfer = Transfer(list(rows.values()), wait=self._wait)
+            self._emit(Pending({}, transfer, read), pace.count)
         except Exception as error:  # noqa: BLE001 - the boundary with the user's model
             self._problems.report("watch", f"watch could not measure ({describe(error)})")
+
+    def _rows(self, parameters: list[tuple[str, Any]], scale: Any) -> dict[_Key, Any]:
+        rows = {}
+        for name, parameter in parameters:
+            name, gradient = name.replace("_orig_mod.", ""), parameter.grad
+            # A GAN switches requires_grad off and on, so what was once trained stays so.
+            if parameter.requires_grad or gradient is not None:
+                self._trained.add(id(parameter))
+            if id(parameter) not in self._trained or not _is_built(parameter):
+                continue
+            if _is_shard(parameter):
+                self._whole = False
+                message = f"watch leaves out sharded parameters, such as {name!r}"
+                self._problems.report("sharded", f"{message}: steplog never gathers")
+                continue
+            rows["parameters", name] = spread.measure(arrays.local(parameter))
+            if gradient is not None and not arrays.is_sharded(gradient):
+                rows["gradients", name] = spread.measure(arrays.local(gradient), scale)
+        return rows
 
 
 class _Hook:
@@ -117,7 +148,8 @@ class _Hook:
         self._watcher.on_gradient()
 
 
-def _unwrapped(model: Any) -> Any:
+def unwrapped(model: Any) -> Any:
+    """The model inside DDP, DataParallel and torch.compile."""
     nn = sys.modules["torch"].nn
     while True:
         if isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel):
@@ -132,15 +164,19 @@ def _is_built(parameter: Any) -> bool:
     return not (sys.modules["torch"].nn.parameter.is_lazy(parameter) or parameter.is_meta)
 
 
-def _local(tensor: Any) -> Any:
-    return tensor.to_local() if hasattr(tensor, "to_local") else tensor
+def _is_shard(parameter: Any) -> bool:
+    # FullyShardedDataParallel's shards are ordinary tensors, which only these marks give away.
+    marked = any(getattr(parameter, mark, False) for mark in ("_fsdp_flattened", "_is_flat_param"))
+    return marked or arrays.is_sharded(parameter)
 
 
-def _values(keys: list[tuple[str, str]], rows: list[Any]) -> dict[str, Any]:
+def _values(keys: list[_Key], new: set[_Key], whole: bool, rows: list[Any]) -> dict[str, Any]:
     totals: dict[str, float] = {}
     values: dict[str, Any] = {}
     for (group, name), row in zip(keys, rows, strict=True):
-        norm, values[f"{group}/{name}"] = spread.read(row)
-        values[f"{_NORM_OF[group]}/{name}"] = norm
-        totals[_NORM_OF[group]] = totals.get(_NORM_OF[group], 0.0) + norm * norm
+        norm, histogram = spread.read(row)
+        if (group, name) in new:
+            values |= {f"{group}/{name}": histogram, f"{_NORM_OF[group]}/{name}": norm}
+        if whole:
+            totals[_NORM_OF[group]] = totals.get(_NORM_OF[group], 0.0) + norm * norm
     return {key: math.sqrt(squares) for key, squares in totals.items()} | values

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from steplog.journal.writer import Journal
-from steplog.monitors.model import ModelWatcher
+from steplog.monitors.model import ModelWatcher, unwrapped
 from steplog.monitors.system import SystemMonitor
 from steplog.progress.board import Board
 from steplog.records.problems import Problems, SteplogError, describe
@@ -37,7 +37,7 @@ class Crew:
         self._sampler: Worker | None = None
         self._reporter: Reporter | None = None
         self._tensorboard: Path | None = None
-        self._watchers: list[ModelWatcher] = []
+        self.watchers: dict[str, ModelWatcher] = {}
         self._keeper = Keeper(journal, self._status, problems)
         self._receiver = Worker("values on a device", self._receive, problems)
         if recorder.defer:
@@ -88,15 +88,26 @@ class Crew:
         self._reporter = Reporter(style, board, self._journal, self._recorder, self._problems)
 
     def add_watcher(self, model: Any, every: int) -> None:
-        """Measure a model. The first one's records are of the kind `watch`, the next `watch2`."""
-        recorder, number = self._recorder, len(self._watchers) + 1
+        """Measure a model. The first one's records are of the kind `watch`, the next `watch2`.
+
+        A model that is watched already keeps its kind.
+        """
+        recorder, number = self._recorder, len(self.watchers) + 1
         kind = "watch" if number == 1 else f"watch{number}"
+        for its_kind, watcher in self.watchers.items():
+            if watcher.model is unwrapped(model):
+                kind = its_kind
+                watcher.remove()
 
         def emit(measured: Pending, steps: int) -> None:
             recorder.watched[kind] = measured
 
-        watcher = ModelWatcher(model, emit, self._problems, every=every, wait=not recorder.defer)
-        self._watchers.append(watcher)
+        def is_waiting() -> bool:
+            return kind in recorder.watched
+
+        self.watchers[kind] = ModelWatcher(
+            model, emit, self._problems, every=every, wait=not recorder.defer, is_waiting=is_waiting
+        )
 
     def flush(self, timeout: float) -> bool:
         """Whether all that was logged reached the disk and every sink in time."""
@@ -110,7 +121,7 @@ class Crew:
         journal, problems = self._journal, self._problems
         deadline = time.monotonic() + timeout
         self._receiver.submit(lambda: True, last=True)
-        for watcher in self._watchers:
+        for watcher in self.watchers.values():
             watcher.remove()
         # Another thread can hold the lock for as long as its write is stuck in the kernel.
         if journal.lock.acquire(timeout=max(_GRACE, timeout) if timeout < math.inf else -1):

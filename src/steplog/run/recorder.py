@@ -88,6 +88,23 @@ class Recorder:
         if not is_train and type(metrics) is dict and type(kind) is str:
             self._check_series(metrics, kind)
 
+    def log_aside(self, metrics: Any, step: Any, kind: str, position: int | None) -> None:
+        """Log at a step that is not the training's. The run and its watchers stay at `position`."""
+        watched, self.watched = self.watched, {}
+        try:
+            self.log(metrics, step, kind)
+        finally:
+            self.watched = watched
+            self.stand_at(position)
+        if kind == "train":
+            with self._lock:
+                self.log_watched()
+
+    def stand_at(self, position: int | None) -> None:
+        """Say where training is, without a record."""
+        with self._lock:
+            self._last_step = self.train_step = position
+
     def log_watched(self) -> None:
         """Record the waiting measurements at the current step. Hold the journal's lock."""
         step = self.step or 0

@@ -34,6 +34,22 @@ def test_a_malformed_variable_is_named(start, monkeypatch, warnings):
     assert "RANK='first'" in warnings()[0]
 
 
+@pytest.mark.parametrize(
+    ("environ", "named"),
+    [
+        ({"RANK": "5", "WORLD_SIZE": "2"}, "RANK=5 is not below WORLD_SIZE=2"),
+        ({"PMI_RANK": "2", "PMI_SIZE": "2"}, "PMI_RANK=2 is not below PMI_SIZE=2"),
+        ({"LOCAL_RANK": "3", "WORLD_SIZE": "2"}, "LOCAL_RANK=3 is not below WORLD_SIZE=2"),
+        ({"RANK": "0", "LOCAL_RANK": "zz"}, "LOCAL_RANK='zz'"),
+        ({"WORLD_SIZE": "two"}, "WORLD_SIZE='two'"),
+    ],
+)
+def test_a_variable_that_cannot_be_right_is_named_even_if_it_does_not_decide(environ, named):
+    said = []
+    detect(said.append, environ)
+    assert [text.startswith(named) for text in said] == [True]
+
+
 def test_a_slurm_task_says_why_it_is_silent(start, monkeypatch, warnings, tmp_path):
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
     monkeypatch.setenv("SLURM_PROCID", "2")

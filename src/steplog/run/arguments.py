@@ -1,13 +1,64 @@
 """The checks on `init`'s arguments. All of them run before anything is written."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from steplog.progress.display import STYLES
+from steplog.records.config import check_config
 from steplog.records.plain import clean_text
 from steplog.records.problems import SteplogError
 from steplog.records.values import as_step
+from steplog.run import folder
+from steplog.sinks import registry
+from steplog.sinks.base import Sink
+
+
+class Checked(NamedTuple):
+    """The arguments that checking also converts."""
+
+    parent: Path
+    tags: list[str]
+    sinks: list[Sink]
+    resume_step: int | None
+    total_steps: int | None
+    rank: int | None
+    main_rank: int
+
+
+def check(given: Mapping[str, Any]) -> Checked:
+    """Check all of `init`'s arguments, given by name. Raises TypeError or ValueError."""
+
+    def optional(argument: str, lowest: int) -> int | None:
+        return None if given[argument] is None else as_whole(argument, given[argument], lowest)
+
+    parent = as_folder(given["dir"])
+    check_flags(**{flag: given[flag] for flag in ("resume", "system", "defer", "strict")})
+    check_choice("progress", given["progress"], (*STYLES, None))
+    check_choice("ranks", given["ranks"], ("main", "all"))
+    _check_names(given["name"], given["writer"], given["resume"], given["resume_step"])
+    if given["config"] is not None:
+        check_config(given["config"])
+    return Checked(
+        parent,
+        as_tags(given["tags"]),
+        registry.resolve(given["sinks"]),
+        optional("resume_step", -1),
+        optional("total_steps", 1),
+        optional("rank", 0),
+        as_whole("main_rank", given["main_rank"], 0),
+    )
+
+
+def _check_names(name: Any, writer: Any, resume: bool, resume_step: object) -> None:
+    for argument, value in (("name", name), ("writer", writer)):
+        if value is not None:
+            folder.check_name(argument, value)
+    if name is None and (resume or writer):
+        raise ValueError(f"{'writer' if writer else 'resume=True'} needs the name of the run")
+    if resume_step is not None and not resume:
+        raise ValueError("resume_step needs resume=True")
 
 
 def as_folder(value: object) -> Path:

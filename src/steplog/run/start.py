@@ -9,8 +9,7 @@ from typing import Any, Literal
 from steplog.journal import files
 from steplog.journal.writer import Journal
 from steplog.progress.board import Board
-from steplog.progress.display import STYLES
-from steplog.records.config import capture_config, check_config
+from steplog.records.config import capture_config
 from steplog.records.lines import timestamp
 from steplog.records.problems import Problems
 from steplog.records.redact import Redactor
@@ -21,7 +20,6 @@ from steplog.run.link import sink_names
 from steplog.run.ranks import Rank, detect
 from steplog.run.recorder import Recorder
 from steplog.run.run import Run, Writing
-from steplog.sinks import registry
 from steplog.sinks.base import Sink
 
 
@@ -66,18 +64,9 @@ def init(
         defer: Move CUDA values without waiting for the device, and write their record later.
         strict: Raise SteplogError where the default is to warn.
     """
-    parent = arguments.as_folder(dir)
-    arguments.check_flags(resume=resume, system=system, defer=defer, strict=strict)
-    arguments.check_choice("progress", progress, (*STYLES, None))
-    arguments.check_choice("ranks", ranks, ("main", "all"))
-    _check_names(name, writer, resume, resume_step)
-    if resume_step is not None:
-        resume_step = arguments.as_whole("resume_step", resume_step, -1)
-    if total_steps is not None:
-        total_steps = arguments.as_whole("total_steps", total_steps, 1)
-    if config is not None:
-        check_config(config)
-    tags, sink_objects = arguments.as_tags(tags), registry.resolve(sinks)
+    parent, tags, sink_objects, resume_step, total_steps, rank, main_rank = arguments.check(
+        locals()
+    )
     redactor = Redactor()
     problems = Problems(strict=strict, scrub=redactor.text)
     me, is_main = _find_rank(rank, main_rank, problems)
@@ -136,21 +125,9 @@ def start_fields(
     return identity | options | provenance.collect(redactor, git_prefix) | ranks
 
 
-def _check_names(name: Any, writer: Any, resume: bool, resume_step: object) -> None:
-    for argument, value in (("name", name), ("writer", writer)):
-        if value is not None:
-            folder.check_name(argument, value)
-    if name is None and (resume or writer):
-        raise ValueError(f"{'writer' if writer else 'resume=True'} needs the name of the run")
-    if resume_step is not None and not resume:
-        raise ValueError("resume_step needs resume=True")
-
-
-def _find_rank(given: object, main: object, problems: Problems) -> tuple[Rank, bool]:
-    main = arguments.as_whole("main_rank", main, 0)
+def _find_rank(given: int | None, main: int, problems: Problems) -> tuple[Rank, bool]:
     if given is not None:
-        number = arguments.as_whole("rank", given, 0)
-        return Rank(number, None, "argument"), number == main
+        return Rank(given, None, "argument"), given == main
     me = detect(lambda message: problems.warn(message, message))
     if me.size is not None and main >= max(me.size, me.number + 1):
         raise ValueError(f"main_rank is {main}, but there are only {me.size} ranks")

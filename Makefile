@@ -2,7 +2,7 @@ PYTHON ?= python3
 DEV := .venv
 DEMO := .venv-demo
 
-.PHONY: test lint format demo bench constraints
+.PHONY: test lint format demo bench soak constraints
 
 test: lint
 	$(DEV)/bin/pytest -n 2
@@ -24,6 +24,10 @@ bench: $(DEV)/installed
 	$(DEV)/bin/python benchmarks/write_speed.py
 	$(DEV)/bin/python benchmarks/sink_speed.py
 	$(DEV)/bin/python benchmarks/gpu_step.py
+	$(DEV)/bin/python benchmarks/under_faults.py
+
+soak: $(DEV)/installed
+	$(DEV)/bin/python benchmarks/soak.py
 
 $(DEV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(DEV)

@@ -78,3 +78,17 @@ def test_the_code_on_each_page_of_the_docs_runs(tmp_path, page):
     result = python("\n".join(PAGES[page]), tmp_path)
     assert result.returncode == 0, result.stderr
     assert not re.search("is not stored|failed to", result.stderr)
+
+
+def test_the_docs_name_only_tests_and_files_that_exist():
+    tests = "".join(path.read_text() for path in ROOT.glob("tests/**/*.py"))
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        text = page.read_text()
+        for name in re.findall(r"`(test_\w{12,})`", text):
+            assert f"def {name}(" in tests, (page.name, name)
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            linked = page.parent / (target or page.name)
+            assert linked.exists(), (page.name, target)
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+            assert not anchor or anchor in anchors, (page.name, anchor)

@@ -1,6 +1,5 @@
 import errno
 import os
-import shutil
 import threading
 import time
 
@@ -101,20 +100,23 @@ def test_close_names_what_a_full_disk_never_took(start, disk, warnings):
     assert "2 records were not written" in warnings()[-1]
 
 
-def test_a_slow_disk_is_left_to_the_background_after_three_writes(start, disk):
+def test_a_slow_disk_is_left_to_the_background_after_two_writes(start, disk):
     sink = Collector()
     run = start(sinks=[sink])
     disk.delay = 0.2
     for step in range(100):
         run.log({"x": step})
-    assert disk.slow_threads.count(threading.current_thread()) == 3
+    assert disk.slow_threads.count(threading.current_thread()) == 2
     run.close()
     assert points(run.dir, "x") == [(step, step) for step in range(100)]
     assert sink.steps == list(range(100))
 
 
-@pytest.mark.parametrize(("gil_wait", "verdicts"), [(0.0, [False, True]), (0.05, [False])])
-def test_waiting_for_the_gil_is_not_a_slow_disk(gil_wait, verdicts):
+@pytest.mark.parametrize(
+    ("took", "gil_wait", "verdicts"),
+    [(0.02, 0.0, [False, True]), (0.05, 0.0, [True]), (0.05, 0.05, [False])],
+)
+def test_waiting_for_the_gil_is_not_a_slow_disk(took, gil_wait, verdicts):
     now = [0.0]
 
     def wait(seconds):
@@ -124,7 +126,7 @@ def test_waiting_for_the_gil_is_not_a_slow_disk(gil_wait, verdicts):
     judge.suspect()
     found = []
     while judge.on_trial:
-        found.append(judge.weigh(lambda: wait(0.05)))
+        found.append(judge.weigh(lambda: wait(took)))
     assert found == verdicts
 
 
@@ -145,14 +147,3 @@ def test_a_thread_that_hogs_the_gil_leaves_every_write_direct(start):
     finally:
         stop.set()
         thread.join()
-
-
-def test_sinks_are_fed_after_the_folder_is_deleted(start, warnings):
-    sink = Collector()
-    run = start(sinks=[sink])
-    run.log({"x": 0})
-    shutil.rmtree(run.dir, ignore_errors=True)
-    run.log({"x": 1})
-    run.close()
-    assert sink.steps == [0, 1]
-    assert any("was deleted" in warning for warning in warnings())

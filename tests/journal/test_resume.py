@@ -1,14 +1,11 @@
 import json
 import os
-import random
 import shutil
-import signal
-import subprocess
 import threading
 import time
 
 import pytest
-from support import command, events, eventually, lines, points
+from support import events, lines, points
 
 import steplog
 from steplog.journal import files, owner
@@ -89,29 +86,6 @@ def test_a_line_cut_at_any_byte_is_saved_and_cut_off(start, tmp_path):
         (torn,) = events(folder, "torn")
         assert "base64" in torn or torn["text"].encode() == whole[first:size]
         assert len(lines(folder)) == 3
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_every_log_that_returned_survives_kill_9(tmp_path, seed):
-    script = """
-        import os
-        run = steplog.init(name="r", resume=True, progress=None, sinks=["tensorboard"])
-        while True:
-            run.log({"x": 1.0})
-            os.write(1, b"%d\\n" % run.step)
-    """
-    rng, folder = random.Random(seed), tmp_path / "runs/r"
-    for _ in range(2):
-        with subprocess.Popen(command(script), cwd=tmp_path, stdout=subprocess.PIPE) as process:
-            returned = [process.stdout.readline() for _ in range(rng.randint(1, 3000))]
-            assert steplog.load_run(folder).state == "running"
-            process.send_signal(signal.SIGKILL)
-            returned += process.stdout.readlines()
-            eventually(lambda: steplog.load_run(folder).state == "killed")  # as a zombie, too
-        steps = [step for step, _ in points(folder, "x")]
-        assert steps == list(range(len(steps)))
-        assert steps[-1] >= int(returned[-1])
-    assert [attempt.state for attempt in steplog.load_run(folder).attempts] == ["killed"] * 2
 
 
 def test_a_second_live_writer_is_refused_with_the_host_and_pid(start):

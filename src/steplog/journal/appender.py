@@ -30,7 +30,7 @@ class Appender:
     def __init__(self, path: Path, on_trouble: Callable[[OSError | None], None]) -> None:
         self.path = path
         self._on_trouble = on_trouble
-        self._fd = os.open(path, _FLAGS, 0o666)
+        self._fd = _open_high(path)
         # Reading through an open file keeps sinks fed even if the folder is deleted.
         self._reader = path.open("rb", buffering=0)
         self._read_lock = threading.Lock()
@@ -50,6 +50,11 @@ class Appender:
     def healthy(self) -> bool:
         """Whether a line would go straight to the operating system."""
         return self._direct or not (self._backlog or monotonic() < self._slow_until)
+
+    @property
+    def deleted(self) -> bool:
+        """Whether the file has lost its name. It can still be written and read."""
+        return os.fstat(self._fd).st_nlink == 0 and not self.path.exists()
 
     def append(self, line: bytes) -> bool:
         """Write a line, or put it in the backlog. False if that is full and the line is lost."""
@@ -99,9 +104,11 @@ class Appender:
 
     def _hold(self, line: bytes) -> bool:
         length = len(line)
-        with contextlib.suppress(IndexError):
+        try:
             if self.size + length - self._backlog[0][0] > MAX_BACKLOG:
                 return False
+        except IndexError:  # not asked beforehand, because the other thread may empty it
+            pass
         self.size += length
         self._backlog.append((self.size - length, line))
         return True
@@ -163,3 +170,15 @@ class Appender:
         self._reader.close()
         with contextlib.suppress(OSError):
             os.close(fd)
+
+
+def _open_high(path: Path) -> int:
+    """Not on the number of a closed standard stream, where the program's output would land."""
+    low = []
+    try:
+        while (fd := os.open(path, _FLAGS, 0o666)) <= 2:
+            low.append(fd)
+    finally:
+        for each in low:
+            os.close(each)
+    return fd

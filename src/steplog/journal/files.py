@@ -1,5 +1,6 @@
 """The files of a journal's folder, and the few ways in which they are read and replaced."""
 
+import contextlib
 import os
 import threading
 from collections.abc import Iterator
@@ -30,6 +31,16 @@ def replace(path: Path, content: bytes) -> None:
     except BaseException:
         partial.unlink(missing_ok=True)
         raise
+
+
+def sync(path: Path) -> None:
+    """Have a file, or a folder's list of names, put on the disk, where the system can do that."""
+    with contextlib.suppress(OSError):
+        fd = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+        try:
+            os.fsync(fd)
+        finally:
+            os.close(fd)
 
 
 def read_json(path: Path) -> dict[str, Any] | None:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 
 SLOW_WRITE = 0.01
+_VERY_SLOW = 0.04  # one such confirmation is enough, since each costs training that long
 _CONFIRMATIONS = 2
 _PROBES = 3
 _ACQUITTED_FOR = 5.0
@@ -45,7 +46,7 @@ class SlowDisk:
             self.on_trial = False
             self._acquitted_until = self._clock() + _ACQUITTED_FOR
         else:
-            self._strikes += 1
+            self._strikes += _CONFIRMATIONS if took > _VERY_SLOW else 1
             self.on_trial = self._strikes < _CONFIRMATIONS
             return not self.on_trial
         return False

@@ -18,6 +18,7 @@ from steplog.records.problems import Problems, describe
 from steplog.records.version import FORMAT
 
 MAX_HELD_FILES = 64 * 2**20
+_MAX_UNSYNCED = 20_000
 _MAX_LOST_KEPT = 4 * 2**20
 
 
@@ -40,6 +41,7 @@ class Journal:
         self._lost_bytes = 0
         self._gap: dict[str, Any] | None = None
         self._held_files: dict[str, bytes] = {}
+        self._unsynced: set[Path] = {folder.parent, folder}
         self._problems = problems
         last = recover.wait_until_free(folder, problems)
         with owner.claim(folder), contextlib.ExitStack() as undo:
@@ -161,6 +163,17 @@ class Journal:
         if path.parent != self.folder:
             path.parent.mkdir(exist_ok=True)
         files.replace(path, content)
+        if len(self._unsynced) < _MAX_UNSYNCED:
+            self._unsynced |= {path, path.parent, self.folder}
+
+    def sync(self) -> bool:
+        """Put all that was written on the disk. False if the journal is no longer there."""
+        for path in self._unsynced.copy():  # first, so that no line names a file that is lost
+            self._unsynced.discard(path)
+            files.sync(path)
+        for appender in self.appenders:
+            appender.sync()
+        return not self.metrics.deleted
 
     @property
     def healthy(self) -> bool:

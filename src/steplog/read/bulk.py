@@ -33,13 +33,13 @@ class Parsed:
 
 def parse(chunk: bytes, first: int = 0) -> Parsed:
     """Parse whole lines, of which the first has the number `first`."""
-    parsed = Parsed(chunk.count(b"\n"))
+    parsed = Parsed(len(chunk) - len(chunk.replace(b"\n", b"")))  # faster than count
     kinds, named = _sample(chunk) if len(chunk) >= _SMALLEST else ({}, [])
     if not kinds:
         parsed.rest = list(enumerate(chunk.split(b"\n")[:-1], first))
         return parsed
     types = {key: kind for keys in kinds.values() for key, kind in keys.items()}
-    # Columns are renamed, because polars reads a name such as "^a$" or "*" as a pattern.
+    # Renamed, so that no key collides with a column that is added here.
     own = {key: f"_{number}" for number, key in enumerate(types)}
     nonfinite = {"_nonfinite": pl.Struct(dict.fromkeys(named, pl.String))} if named else {}
     try:
@@ -97,7 +97,7 @@ def _sample(chunk: bytes) -> tuple[dict[str, dict[str, Any]], list[str]]:
         if plain and isinstance(nonfinite, dict) and str(fields.get("timestamp"))[-6:] == "+00:00":
             for key, value in fields.items():
                 found = float if key in nonfinite else type(value)
-                if found in _TYPES and key not in RESERVED_KEYS and "," not in key:
+                if found in _TYPES and _is_plain(key):
                     seen[str(kind)][key].add(found)
                     counts[key] += 1
             named |= nonfinite
@@ -112,6 +112,11 @@ def _sample(chunk: bytes) -> tuple[dict[str, dict[str, Any]], list[str]]:
             kinds[kind] = common
     types = {key: kind for keys in kinds.values() for key, kind in keys.items()}
     return kinds, [key for key in named if types.get(key) == pl.Float64]
+
+
+def _is_plain(key: str) -> bool:
+    """Polars reads "*" and "^a$" as patterns, and a comma would upset the count of fields."""
+    return not (key in RESERVED_KEYS or "," in key or key.startswith(("*", "^")))
 
 
 def _with_nonfinite(table: pl.DataFrame, columns: dict[str, str]) -> pl.DataFrame:

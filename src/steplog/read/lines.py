@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
+from typing import BinaryIO
 
 MAX_LINE = 64 * 2**20
 """The longest line or record that is read."""
 MAX_NESTING = 64
 """The deepest nesting that is read."""
 
-_CHUNK = 4 * 2**20
+_CHUNK = 12 * 2**20
+_BLOCK = 2**16
 
 on_read: ContextVar[Callable[[Path, int, int], None] | None] = ContextVar("on_read", default=None)
 """Told a file, the bytes read of it and its size, so that long work can show progress."""
@@ -28,19 +30,39 @@ def chunks(path: Path, offset: int = 0) -> Iterator[tuple[bytes | None, int]]:
     """
     with path.open("rb") as file:
         size = file.seek(0, 2)
-        file.seek(offset)
-        while offset < size and (chunk := file.read(min(_CHUNK, size - offset))):
-            end = chunk.rfind(b"\n") + 1
-            if end:
-                chunk, offset = chunk[:end], file.seek(offset + end)
-                yield chunk, offset
+        while offset < size:
+            # The end is found first, so that the chunk is read once and never copied.
+            middle = min(offset + _CHUNK, size) - 1
+            end = _line_end(file, middle, size) or _line_start(file, offset, middle)
+            if end == offset:
+                return
+            last = _line_start(file, offset, middle)
+            file.seek(offset)
+            if end - last <= MAX_LINE:
+                yield file.read(end - offset), end
             else:
-                chunk += file.readline(MAX_LINE + 1 - len(chunk))
-                rest = chunk
-                while len(chunk) > MAX_LINE and rest and not rest.endswith(b"\n"):
-                    rest = file.readline(_CHUNK)
-                if not rest.endswith(b"\n"):
-                    return
-                offset = file.tell()
-                yield (chunk if len(chunk) <= MAX_LINE else None), offset
+                if last > offset:
+                    yield file.read(last - offset), last
+                yield None, end
+            offset = end
             report_progress(path, offset, size)
+
+
+def _line_end(file: BinaryIO, position: int, size: int) -> int | None:
+    """The offset after the first newline from `position` on."""
+    file.seek(position)
+    while position < size and (block := file.read(min(_BLOCK, size - position))):
+        if found := block.find(b"\n") + 1:
+            return position + found
+        position += len(block)
+    return None
+
+
+def _line_start(file: BinaryIO, first: int, position: int) -> int:
+    """The offset after the last newline before `position`, or `first` if there is none."""
+    while position > first:
+        start = file.seek(max(first, position - _BLOCK))
+        if found := file.read(position - start).rfind(b"\n") + 1:
+            return start + found
+        position = start
+    return first

@@ -8,6 +8,7 @@ from typing import Any
 from steplog.journal import files
 from steplog.journal.attempts import Attempt, attempts_of
 from steplog.read import stats
+from steplog.read.contents import Contents
 from steplog.read.journal import JournalLog
 from steplog.read.log import Log
 from steplog.records.decode import CONFIG_ENVELOPE
@@ -47,6 +48,24 @@ class Origin:
         """The side file of the flat form, which counts only if the journal has no config."""
         side = files.read_json(self.log.path / files.CONFIG) if self.attempts else None
         return {key: value for key, value in (side or {}).items() if key not in CONFIG_ENVELOPE}
+
+    def damage(self, contents: Contents) -> list[str]:
+        """What a crash or a full disk did to a journal's folder, apart from damaged lines."""
+        if not isinstance(self.log, JournalLog):
+            return []
+        folder, found = self.log.path, []
+        metrics = folder / files.METRICS
+        if not self.attempts:
+            found.append(f"{folder / files.EVENTS}: it has no start event")
+        elif self.attempts[-1].end and files.torn_tail(metrics)[1]:  # normal after a kill
+            found.append(f"{metrics}, line {contents.seq + 1}: it is cut off")
+        for path in (folder / files.STATUS, folder / files.CONFIG):
+            if path.exists() and files.read_json(path) is None:
+                found.append(f"{path}: it is empty or damaged")
+        for gap in (event for event in self.events if event.get("type") == "gap"):
+            steps = f"steps {gap.get('first_step')} to {gap.get('last_step')}"
+            found.append(f"{metrics}, {steps}: {gap.get('records')} records found the disk full")
+        return found
 
     def summary(self, size: int) -> dict[str, Any] | None:
         """The writer's own summary of each series, if it covers a journal of this size."""

@@ -14,12 +14,13 @@ class UnknownNameError(SteplogError, KeyError):
 
 def suggestion(wrong: object, known: Iterable[str]) -> str:
     """The end of a message that names the nearest valid name, if there is any."""
-    by_lower = {name.lower(): name for name in known}
+    names = list(dict.fromkeys(known))
+    by_lower = {name.lower().rpartition("/")[2]: name for name in reversed(names)}
+    by_lower |= {name.lower(): name for name in names}
     text = str(wrong).lower()
     nearest = difflib.get_close_matches(text, by_lower, n=1)
     nearest = nearest or sorted((name for name in by_lower if text in name), key=len)
     if nearest:
         return f"; did you mean {by_lower[nearest[0]]!r}?"
-    names = list(by_lower.values())
     listed = ", ".join(map(repr, names[:5])) + (", ..." if names[5:] else "")
     return f"; there {'are' if names[1:] else 'is'} {listed}" if names else ""

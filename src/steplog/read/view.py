@@ -122,7 +122,11 @@ class RunView:
     @property
     def damage(self) -> list[str]:
         """What could not be read, each with its file and position. At most 100 for each file."""
-        return [fault for store in self._all_stores() for fault in store.contents.damage]
+        found = []
+        for origin in self._origins():
+            contents = self._store(origin).contents
+            found += contents.damage + origin.damage(contents)
+        return found
 
     @property
     def keys(self) -> list[str]:

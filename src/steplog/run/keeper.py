@@ -77,9 +77,7 @@ class Keeper:
 
     def _sync(self) -> bool:
         drained = self._journal.drain()
-        for appender in self._journal.appenders:
-            appender.sync()
-        return drained
+        return self._journal.sync() and drained
 
     def _write_status(self, state: str) -> None:
         journal = self._journal
@@ -90,7 +88,7 @@ class Keeper:
         try:
             files.replace(journal.folder / files.STATUS, journal.envelope.line(status))
         except FileNotFoundError:
-            self._problems.report("deleted", f"{journal.folder} was deleted; sinks are still fed")
+            self._problems.report("deleted", f"{journal.folder} was deleted or moved; sinks are still fed")
         except OSError as error:
             journal.report(error)
 

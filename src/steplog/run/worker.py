@@ -51,9 +51,9 @@ class Worker:
     def submit(self, job: Callable[[], bool], *, last: bool = False) -> Promise:
         """Queue a job. The thread ends after the `last` one."""
         promise = Promise()
-        if last or self._jobs.qsize() < _MOST_JOBS:
+        if self._thread.is_alive() and (last or self._jobs.qsize() < _MOST_JOBS):
             self._jobs.put((job, promise, last))
-        else:  # the thread is stuck, and jobs must not pile up behind it
+        else:  # the thread is gone or stuck, and jobs must not pile up behind it
             promise.resolve(False)
         return promise
 

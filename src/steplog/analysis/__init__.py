@@ -1,0 +1,1 @@
+"""What the reader's numbers mean: findings, comparisons and sweeps."""

@@ -1,0 +1,120 @@
+"""The JSON stream of NVIDIA's DLLogger."""
+
+import ast
+from collections import defaultdict
+from typing import TYPE_CHECKING, Any
+
+from steplog.read.formats import cells
+from steplog.read.formats.base import ForeignLog
+from steplog.read.formats.configs import Configs
+from steplog.read.formats.jsonlines import read_objects
+from steplog.read.formats.rows import flat
+from steplog.read.formats.steps import Epochs, Restarts
+from steplog.records.dllogger import PARAMETER
+
+if TYPE_CHECKING:
+    from steplog.read.builder import Builder
+
+PREFIX = "DLLL "
+
+_LONGEST_NAMESPACE = 2**16
+
+
+class DLLoggerLog(ForeignLog):
+    """Lines of `DLLL {...}`."""
+
+    format = "dllogger"
+    appendable = True
+
+    def read_records(self, into: "Builder", configs: Configs) -> None:
+        read_objects(self.file, into, _Stream(into, configs).add, PREFIX)
+
+
+class _Stream:
+    def __init__(self, into: "Builder", configs: Configs) -> None:
+        self._into, self._configs = into, configs
+        self._state = into.state.setdefault("stream", {"position": 0, "before": 0.0, "clock": 0.0})
+        self._epochs = Epochs(into.state.setdefault("epochs", {}))
+        self._restarts = Restarts(into.state.setdefault("restarts", {}))
+        # By series: the step of its last point, and the step that the record gave.
+        self._last: dict[str, list[Any]] = into.state.setdefault("last", {})
+
+    def add(self, record: Any) -> None:
+        if isinstance(record, dict) and record.get("type") == "METADATA":
+            return
+        if not isinstance(record, dict) or not isinstance(data := record.get("data"), dict):
+            raise ValueError("it is no record with data")
+        if (given := record.get("step")) == PARAMETER:
+            self._configs.add(_parameters(data))
+            return
+        values = {name: value for name, value in flat(data).items() if value is not None}
+        time, elapsed = cells.seconds(record.get("timestamp")), self._elapsed(record)
+        for step, placed in self._place(given, values).items():
+            self._into.add(step, placed, time=time, elapsed=elapsed)
+
+    def _place(self, given: Any, values: dict[str, Any]) -> dict[int, dict[str, Any]]:
+        """The values by step. A summary or a validation batch never replaces an earlier point."""
+        state, parts = self._state, given if isinstance(given, list) else [given]
+        counts = [count for part in parts if (count := cells.whole(part)) is not None]
+        exact = self._exact(counts, listed=isinstance(given, list))
+        if exact is not None:
+            state["position"] = max(state["position"], exact)
+            if self._restarts.leads(values) and self._restarts.is_restart(exact):
+                self._into.resume()
+                self._last.clear()
+                state["position"] = exact
+        placed: dict[int, dict[str, Any]] = defaultdict(dict)
+        for name, value in values.items():
+            step = state["position"] if exact is None else exact
+            last, earlier = self._last.get(name, (step - 1, []))
+            if counts and counts == earlier:
+                step = last
+            elif exact is None or (len(counts) > 2 and counts[:2] == earlier[:2]):
+                step = max(step, last + 1)
+            self._last[name] = [step, counts]
+            placed[step][name] = value
+        return placed
+
+    def _exact(self, counts: list[int], *, listed: bool) -> int | None:
+        """The step that these counts name. An epoch alone names one only in a log of epochs."""
+        if not counts or (listed and len(counts) == 1 and "iterations" in self._state):
+            return None
+        if len(counts) > 1 or not listed:
+            self._state["iterations"] = True
+        return counts[0] if len(counts) == 1 else self._epochs.step(*counts[:2])
+
+    def _elapsed(self, record: dict[str, Any]) -> float | None:
+        """The logger's own clock, which starts again in each job that appends to the file."""
+        if (clock := cells.seconds(record.get("elapsedtime"))) is None:
+            return None
+        if clock < self._state["clock"]:
+            self._state["before"] += self._state["clock"]
+        self._state["clock"] = clock
+        return float(self._state["before"]) + clock
+
+
+def _parameters(data: dict[str, Any]) -> dict[str, Any]:
+    """NVIDIA's examples log their arguments as one string, `Namespace(lr=0.1, ...)`."""
+    found: dict[str, Any] = {}
+    for name, value in data.items():
+        text = value[0] if isinstance(value, list) and len(value) == 1 else value
+        found |= (isinstance(text, str) and _namespace(text)) or {name: value}
+    return found
+
+
+def _namespace(text: str) -> dict[str, Any]:
+    if not text.startswith("Namespace(") or len(text) > _LONGEST_NAMESPACE:
+        return {}
+    try:
+        call = ast.parse(text, mode="eval").body
+        fields = call.keywords if isinstance(call, ast.Call) else []
+        return {field.arg: _literal(field.value) for field in fields if field.arg}
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return {}
+
+
+def _literal(node: ast.expr) -> Any:
+    try:
+        return ast.literal_eval(node)
+    except (ValueError, TypeError):
+        return ast.unparse(node)

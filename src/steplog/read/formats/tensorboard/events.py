@@ -1,0 +1,128 @@
+"""The events of a run's files, as records."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from google.protobuf.message import DecodeError
+
+from steplog.read.formats.configs import Configs
+from steplog.read.formats.tensorboard import values
+from steplog.read.formats.tensorboard.folder import Part
+from steplog.read.formats.tensorboard.framing import Records, record_at
+from steplog.read.log import StartOverError
+from steplog.records.problems import SteplogError
+from steplog.records.text import Text
+from steplog.records.tfevents import Event
+
+if TYPE_CHECKING:
+    from steplog.read.builder import Builder
+
+_START = 1
+
+
+class EventFile:
+    """Reads what is new in one of a run's files. `later` names the files that come after it.
+
+    Several files can grow at once. Reading them in turns gives what one pass would, unless they
+    share a series or one has a START: then it raises StartOverError.
+    """
+
+    def __init__(
+        self, path: Path, part: Part, later: set[str], into: "Builder", configs: Configs
+    ) -> None:
+        self._path, self._name, self._part, self._later = path, str(path), part, later
+        self._into, self._configs = into, configs
+        files = into.state.setdefault("files", {})
+        self._state = files.setdefault(self._name, {"reported": -1})
+        self._is_followed = any(name in files for name in later)
+        self._is_purged = any("started" in files.get(name, ()) for name in later)
+        self._writers: dict[str, str] = into.state.setdefault("writers", {})  # by series
+        self._plugins: dict[str, str] = into.state.setdefault("plugins", {})
+        self._series: dict[str, str] = {}  # by tag
+
+    def read(self) -> None:
+        records = Records(self._path, self._into.offsets.get(self._name, 0), self._damage)
+        known, add, parse = self._series, self._into.add, Event.FromString
+        for offset, payload in records:
+            try:
+                event = parse(payload)
+            except (DecodeError, UnicodeDecodeError):
+                self._damage(offset, "it is no event")
+                continue
+            found: dict[str, Any] = {}
+            for place, value in enumerate(event.summary.value):
+                if value.HasField("simple_value"):
+                    found[known.get(value.tag) or self._claim(value.tag)] = value.simple_value
+                    continue
+                try:
+                    found |= self._other(value, offset, place)
+                except (ValueError, DecodeError) as fault:
+                    self._damage(offset, f"{values.text(value.tag)!r}: {fault}")
+            if found:
+                time = event.wall_time
+                add(event.step, found, time=time if 0 < time < math.inf else None)
+            elif event.session_log.status == _START and self._part == Part():
+                self._start(event.step)
+        self._into.offsets[self._name] = records.end
+
+    def _other(self, value: Any, offset: int, place: int) -> dict[str, Any]:
+        tag, plugin = values.text(value.tag), value.metadata.plugin_data
+        if plugin.plugin_name == "hparams":
+            self._configs.add(values.hparams(plugin.content))
+            return {}
+        if plugin.plugin_name:  # TF1 names it only with a tag's first value
+            self._plugins[tag] = values.text(plugin.plugin_name)
+        kind = values.kind_of(value, self._plugins.get(tag, ""))
+        if kind is None:
+            return {}
+        if kind == "scalar":
+            number = values.scalar(value.tensor)
+            return {self._series.get(tag) or self._claim(tag): number}
+        where = {"_type": kind, "file": ascii(self._name), "offset": offset, "value": place}
+        count = values.image_count(value) if kind == "image" else 1
+        return {
+            self._claim(f"{tag}/{item}" if item else tag): where | {"tag": tag, "item": item}
+            for item in range(count)
+        }
+
+    def _claim(self, tag: str) -> str:
+        """A tag's series. If an earlier file wrote to it too, this file is a restart."""
+        series = self._series[tag] = self._part.name(values.text(tag))
+        writer = self._writers.get(series, self._name)
+        if self._is_purged or writer in self._later:
+            raise StartOverError
+        if writer != self._name and "marked" not in self._state:
+            self._into.resume()
+            self._state["marked"] = True
+        self._writers[series] = self._name
+        return series
+
+    def _start(self, step: int) -> None:
+        if self._is_followed:
+            raise StartOverError
+        if self._writers:
+            self._into.rewind(max(step - 1, -(2**63)))
+            self._state.update(marked=True, started=True)
+
+    def _damage(self, offset: int, fault: str) -> None:
+        if offset > self._state["reported"]:  # damage at the end is met again by the next read
+            self._state["reported"] = offset
+            self._into.damage(self._path, f"byte {offset}", fault)
+
+
+def unpack(paths: list[Path], fields: Mapping[str, Any]) -> Any:
+    """The value that a reference points to. One that is unreadable costs only itself."""
+    path = next((path for path in paths if ascii(str(path)) == fields["file"]), None)
+    try:
+        payload = record_at(path, fields["offset"]) if path else None
+        value = Event.FromString(payload or b"").summary.value[fields["value"]]
+    except (OSError, DecodeError, IndexError):
+        value = None
+    if value is None or values.text(value.tag) != fields["tag"]:
+        raise SteplogError(f"{fields['file']} has changed since it was read: refresh the run")
+    try:
+        return values.media(value, fields["_type"], fields["item"])
+    except (ValueError, IndexError, SteplogError) as fault:
+        return Text(f"<unreadable {fields['_type']} at byte {fields['offset']}: {fault}>")

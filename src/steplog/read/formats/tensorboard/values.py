@@ -1,0 +1,135 @@
+"""What a summary's value holds, in the forms of PyTorch, TF1 and TF2. Faults are ValueError."""
+
+import math
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+from steplog.records import tfevents
+from steplog.records.histogram import MAX_BINS, Histogram
+from steplog.records.image import Image
+from steplog.records.text import Table, Text
+
+_STRING, _BFLOAT16, _HALF = 7, 14, 19
+_NUMERIC = {  # by TensorFlow's dtype: struct's code for packed content, and the field otherwise
+    1: ("f", "float_val"),
+    2: ("d", "double_val"),
+    3: ("i", "int_val"),
+    4: ("B", "int_val"),
+    5: ("h", "int_val"),
+    6: ("b", "int_val"),
+    9: ("q", "int64_val"),
+    10: ("?", "bool_val"),
+    _BFLOAT16: ("H", "half_val"),
+    17: ("H", "int_val"),
+    _HALF: ("H", "half_val"),
+    22: ("I", "uint32_val"),
+    23: ("Q", "uint64_val"),
+}
+_SIZE_FIELDS = 2  # a tensor of images starts with their width and height
+_MOST_NUMBERS = 2**20
+
+
+def kind_of(value: Any, plugin: str) -> str | None:
+    """One of scalar, image, histogram and text, or None for what steplog has no type for."""
+    if value.HasField("image"):
+        return "image"
+    if value.HasField("histo"):
+        return "histogram"
+    if not value.HasField("tensor"):
+        return None
+    if not plugin and value.tensor.dtype == _STRING:
+        return "text"
+    if not plugin and value.tensor.dtype in _NUMERIC and _size(value.tensor) == 1:
+        return "scalar"
+    kinds = {"scalars": "scalar", "images": "image", "histograms": "histogram", "text": "text"}
+    return kinds.get(plugin)
+
+
+def scalar(tensor: Any) -> float:
+    """The one number in a tensor."""
+    if (size := _size(tensor)) != 1:
+        raise ValueError(f"a scalar has {size} numbers")
+    return _numbers(tensor)[0]
+
+
+def image_count(value: Any) -> int:
+    """How many images a value holds."""
+    return 1 if value.HasField("image") else len(value.tensor.string_val) - _SIZE_FIELDS
+
+
+def media(value: Any, kind: str, item: int) -> Image | Histogram | Text | Table:
+    """A value that is no scalar. `item` chooses among its images."""
+    if kind == "histogram":
+        return _old_histogram(value.histo) if value.HasField("histo") else _histogram(value.tensor)
+    if value.HasField("image"):
+        return Image._stored(value.image.encoded, None, (value.image.width, value.image.height))
+    strings = value.tensor.string_val
+    if kind == "image":
+        return Image._stored(strings[_SIZE_FIELDS + item], None, (int(strings[0]), int(strings[1])))
+    texts, dims = [string.decode(errors="replace") for string in strings], value.tensor.shape.dim
+    if len(dims) == 2 and texts and (width := dims[1].size) > 0 and not len(texts) % width:
+        rows = [texts[start : start + width] for start in range(0, len(texts), width)]
+        return Table(rows[1:], rows[0])
+    return Text("\n".join(texts))
+
+
+def hparams(content: bytes) -> dict[str, Any]:
+    """The hyperparameters in the content of the `hparams` plugin."""
+    found = {}
+    for entry in tfevents.HParams.FromString(content).start.hparams:
+        for _, value in entry.value.ListFields():
+            is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+            found[text(entry.key)] = int(value) if is_whole else text(value)  # all are doubles
+    return found
+
+
+def text(field: Any) -> Any:
+    """A string field, which protobuf gives as bytes if it is not UTF-8."""
+    return field.decode(errors="replace") if isinstance(field, bytes) else field
+
+
+def _size(tensor: Any) -> int:
+    return math.prod(dim.size for dim in tensor.shape.dim[:32])
+
+
+def _numbers(tensor: Any) -> Sequence[float]:
+    if tensor.dtype not in _NUMERIC:
+        raise ValueError(f"steplog reads no tensor of TensorFlow's dtype {tensor.dtype}")
+    (code, field), size = _NUMERIC[tensor.dtype], _size(tensor)
+    if not 0 <= size <= _MOST_NUMBERS:
+        raise ValueError(f"a tensor has {size} numbers")
+    if content := tensor.tensor_content:
+        if len(content) != size * struct.calcsize(code):
+            raise ValueError("a tensor's content does not fit its shape")
+        numbers = list(struct.unpack(f"<{size}{code}", content))
+    else:  # TensorFlow leaves out repeats of the last number, and a lone zero
+        numbers = list(getattr(tensor, field))[:size] or [0.0 if code in "fd" else 0]
+        numbers += numbers[-1:] * (size - len(numbers))
+    if tensor.dtype == _HALF:
+        return [struct.unpack("<e", struct.pack("<H", bits & 0xFFFF))[0] for bits in numbers]
+    if tensor.dtype == _BFLOAT16:
+        return [struct.unpack("<f", struct.pack("<2xH", bits & 0xFFFF))[0] for bits in numbers]
+    return numbers
+
+
+def _histogram(tensor: Any) -> Histogram:
+    """TF2's form: a left edge, a right edge and a count for each bin."""
+    numbers = _numbers(tensor) if _size(tensor) else (0.0, 0.0, 0.0)
+    return _from_bins(numbers[2::3], [numbers[0], *numbers[1::3]])
+
+
+def _old_histogram(histo: Any) -> Histogram:
+    """Its bins have right edges only, which can reach to the largest float."""
+    bins = list(zip(histo.bucket_limit, histo.bucket, strict=True))
+    used = [place for place, (_, count) in enumerate(bins) if count]
+    bins = bins[used[0] : used[-1] + 1] if used else [(histo.min, 0.0)]
+    edges = [histo.min, *(min(max(limit, histo.min), histo.max) for limit, _ in bins)]
+    fields = _from_bins([count for _, count in bins], edges)._fields
+    return Histogram._stored(fields | {"sum": histo.sum, "sum_squares": histo.sum_squares})
+
+
+def _from_bins(counts: Sequence[float], edges: Sequence[float]) -> Histogram:
+    width = max(1, math.ceil(len(counts) / MAX_BINS))
+    merged = [sum(counts[start : start + width]) for start in range(0, len(counts), width)]
+    return Histogram._stored(Histogram(counts=merged, edges=[*edges[:-1:width], edges[-1]])._fields)

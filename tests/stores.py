@@ -5,10 +5,9 @@ import struct
 from pathlib import Path
 
 import mlflow
+from support import events
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from wandb.proto.wandb_internal_pb2 import Record
-
-import steplog
 
 
 def accumulated(folder):
@@ -25,7 +24,7 @@ def dllogger_records(path):
 
 def mlflow_run(uri, folder):
     """The client, and the one MLflow run of a run's folder."""
-    client, run_id = mlflow.MlflowClient(uri), steplog.load_run(folder).attempts[0].start["run_id"]
+    client, run_id = mlflow.MlflowClient(uri), events(folder, "start")[0]["run_id"]
     experiment = client.get_experiment_by_name("tests").experiment_id
     (run,) = client.search_runs([experiment], f"tags.steplog_id = '{run_id}'")
     return client, run

@@ -59,7 +59,7 @@ def test_a_failure_is_raised_after_the_others_and_the_next_sync_goes_on(start):
 
 
 def test_wrong_arguments_are_named(start, tmp_path):
-    with pytest.raises(steplog.SteplogError, match="holds no steplog run"):
+    with pytest.raises(steplog.SteplogError, match="holds no run"):
         steplog.sync(tmp_path, ["wandb"])
     with pytest.raises(ValueError, match="unknown sink"):
         steplog.sync(start().dir, ["nope"])

@@ -11,7 +11,7 @@ from steplog.journal import files
 from steplog.journal.attempts import read_attempts
 from steplog.journal.feed import Feed, StoredJournal
 from steplog.journal.hiding import Cuts, sieve
-from steplog.read.view import load_run
+from steplog.read.find import load_run
 from steplog.records.problems import Problems, SteplogError, describe
 from steplog.records.redact import Redactor
 from steplog.records.types import ConfigRecord, MetricRecord, Record

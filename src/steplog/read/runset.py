@@ -1,6 +1,6 @@
 """A set of runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 import orjson
@@ -66,10 +66,10 @@ class RunSet(Sequence[RunView]):
         frame: pl.DataFrame = polars.DataFrame(columns)
         return frame
 
-    def _readable(self) -> "RunSet":
+    def _readable(self, each: Callable[[list[RunView]], Iterable[RunView]] = iter) -> "RunSet":
         """Without the runs whose summary cannot be had. They join `skipped`, here too."""
         runs = []
-        for run in self._runs:
+        for run in each(self._runs):
             try:
                 _ = run._stats, run.config
                 runs.append(run)

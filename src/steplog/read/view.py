@@ -23,6 +23,7 @@ from steplog.records.types import AlertRecord
 if TYPE_CHECKING:
     import polars as pl
 
+    from steplog.analysis.finding import Finding
     from steplog.read.store import Store
 
 
@@ -187,6 +188,12 @@ class RunView:
         frame: pl.DataFrame = polars.DataFrame(samples, infer_schema_length=None, strict=False)
         return frame
 
+    def findings(self) -> list["Finding"]:
+        """What happened to the run, worst first: NaNs, spikes, a crash and so on."""
+        from steplog.analysis.findings import findings
+
+        return findings(self)
+
     def __repr__(self) -> str:
         return f"<steplog.RunView {self.name!r}, {self.state}>"
 
@@ -290,10 +297,3 @@ class RunView:
     def _unpack(self, store: int, text: str) -> Any:
         value = orjson.loads(text)
         return self._origins()[store].log.unpack(value) if isinstance(value, dict) else value
-
-
-def load_run(path: Any) -> RunView:
-    """See `steplog.load_run`."""
-    from steplog.read import find
-
-    return find.load_run(path)

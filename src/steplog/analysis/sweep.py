@@ -1,0 +1,123 @@
+"""What a sweep's runs say of each config key."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from steplog.analysis.sweep_effects import Group, effect
+from steplog.analysis.table import goal_of, hashable, varying
+from steplog.read.goals import Goal, words
+from steplog.read.suggest import UnknownNameError, suggestion
+from steplog.read.view import RunView
+from steplog.records.names import leaves
+from steplog.records.problems import SteplogError
+
+_SEEDS = frozenset({"seed", "seeds", "rng"})
+_LABELS = frozenset(
+    {"name", "id", "dir", "path", "folder", "output", "time", "date", "port", "job"}
+)
+
+Configs = Mapping[str, Mapping[str, Any]]
+
+
+def sweep(
+    runs: Sequence[RunView], key: str, *, goal: Goal | None = None, best: bool = False
+) -> dict[str, Any]:
+    """JSON data on the last values of `key`, or with `best` on each run's best values.
+
+    Only finished runs, and other tools' logs, are compared. The rest are listed in `unfinished`.
+    """
+    if not any(run.last(key) for run in runs):
+        known = [name for run in runs for name in run._stats]
+        raise UnknownNameError(f"no run has the series {key!r}{suggestion(key, known)}")
+    if (goal := goal or goal_of(runs, key)) is None:
+        raise SteplogError(
+            f"is {key!r} best at its lowest or its highest? Give the goal: min or max"
+        )
+    results, unfinished = {}, []
+    for run in runs:
+        point = (run.best(key, goal) if best else None) or run.last(key)
+        if point and run.state in ("finished", "unknown"):
+            results[run.name] = point.value
+        else:
+            entry = {"run": run.name, "state": run.state, "step": run.step}
+            unfinished.append(entry | {"value": point and point.value})
+    configs = {run.name: dict(leaves(run.config)) for run in runs if run.name in results}
+    factors, seeds, ignored = _factors(configs)
+    groups = _groups(configs, factors, results)
+    sign = 1 if goal == "min" else -1
+    groups.sort(key=lambda g: (g.failures > 0, sign * g.mean if g.values else math.inf))
+    finite = [name for name, value in results.items() if math.isfinite(value)]
+    winner = min(finite, key=lambda name: sign * results[name], default=None)
+    shown = [name for factor in factors for name in factor]
+    noise = _noise(groups)
+    effects = [effect(groups, n, keys, sign, noise) for n, keys in enumerate(factors)]
+    return {
+        "key": key,
+        "goal": goal,
+        "of": "best" if best else "last",
+        "runs": len(results),
+        "best": winner
+        and {
+            "run": winner,
+            "value": results[winner],
+            "config": {name: configs[winner].get(name) for name in shown + seeds},
+        },
+        "seed_keys": seeds,
+        "ignored_keys": ignored,
+        "noise": noise,
+        "effects": sorted(effects, key=lambda entry: -(entry["size"] or 0)),
+        "groups": [_described(group, shown) for group in groups],
+        "unfinished": unfinished,
+    }
+
+
+def _factors(configs: Configs) -> tuple[list[list[str]], list[str], list[str]]:
+    """The keys that vary, with those that only vary together as one; the seeds; mere labels."""
+    together: dict[tuple[int, ...], list[str]] = defaultdict(list)
+    seeds, labels = [], []
+    for key in varying(configs.values()):
+        numbers: dict[Any, int] = {}
+        values = (hashable(config.get(key)) for config in configs.values())
+        pattern = tuple(numbers.setdefault(value, len(numbers)) for value in values)
+        parts = words(key)
+        if not _SEEDS.isdisjoint(parts) or parts[-2:] == ("random", "state"):
+            seeds.append(key)
+        elif len(numbers) == len(configs) and not _LABELS.isdisjoint(parts[-1:]):
+            labels.append(key)
+        elif len(numbers) > 1:
+            together[pattern].append(key)
+    if not (together or seeds):  # such as a sweep over `model_name` alone
+        return [labels] if labels else [], [], []
+    return list(together.values()), seeds, labels
+
+
+def _groups(
+    configs: Configs, factors: list[list[str]], results: Mapping[str, float]
+) -> list[Group]:
+    groups: dict[tuple[Any, ...], Group] = {}
+    for name, config in configs.items():
+        levels = tuple(hashable(config.get(keys[0])) for keys in factors)
+        group = groups.setdefault(levels, Group(levels, config))
+        group.runs.append(name)
+        if math.isfinite(results[name]):
+            group.values.append(results[name])
+    return list(groups.values())
+
+
+def _noise(groups: Sequence[Group]) -> float | None:
+    """The usual standard deviation between runs of one config. One wild group does not set it."""
+    spreads = [statistics.stdev(group.values) for group in groups if len(group.values) > 1]
+    return statistics.median(spreads) if spreads else None
+
+
+def _described(group: Group, keys: Sequence[str]) -> dict[str, Any]:
+    return {
+        "config": {key: group.config.get(key) for key in keys},
+        "runs": group.runs,
+        "mean": group.mean if group.values else None,
+        "std": statistics.stdev(group.values) if len(group.values) > 1 else None,
+        "nonfinite": group.failures,
+    }

@@ -1,0 +1,101 @@
+"""The table of runs: which columns matter, and which run is best."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from steplog.read.goals import Goal, by_importance, metric_of
+from steplog.read.view import RunView
+from steplog.records.names import leaves
+
+_MAIN_METRICS = 3
+
+
+@dataclass(frozen=True)
+class Table:
+    """`runs` are best first, by the last value of `metrics[0]`. `configs` are flat, by run name."""
+
+    runs: list[RunView]
+    metrics: list[str]
+    config_keys: list[str]
+    configs: dict[str, dict[str, Any]]
+
+
+def tabulate(
+    runs: Sequence[RunView], metrics: Sequence[str] = (), goal: Goal | None = None
+) -> Table:
+    """Rank the runs by the first of `metrics`, which by default are the main ones."""
+    metrics = list(metrics) or main_metrics(runs)
+    configs = {run.name: dict(leaves(run.config)) for run in runs}
+    return Table(_ranked(runs, metrics, goal), metrics, varying(configs.values()), configs)
+
+
+def main_metrics(runs: Sequence[RunView], most: int = _MAIN_METRICS) -> list[str]:
+    """The series to show first: those with a defined goal, then losses and scores."""
+    counts = Counter(key for run in runs for key in run._stats)
+    defined = [event.get("key") for run in runs for event in run._events("goal")]
+    ordered = list(dict.fromkeys([key for key in defined if key in counts] + by_importance(counts)))
+    scored = [key for key in ordered if goal_of(runs, key)][: 10 * most] or ordered
+    # A series that few runs have, such as one of a single odd run, must not decide the ranking.
+    common = max((counts[key] for key in scored[: 10 * most]), default=0) / 2
+    chosen: list[str] = []
+    for key in sorted(scored, key=lambda key: counts[key] < common):
+        repeats = sum(metric_of(key) == metric_of(other) for other in chosen)
+        if repeats < 2 and len(chosen) < most:
+            chosen.append(str(key))
+    return chosen
+
+
+def goal_of(runs: Iterable[RunView], key: str) -> Goal | None:
+    """The goal of a series, in the first run that has it."""
+    return next((run.goal(key) for run in runs if key in run._stats), None)
+
+
+def varying(configs: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The keys whose value is not the same in all flat configs, the most telling first.
+
+    Runs with no config, such as most logs of other tools, do not make every key vary.
+    """
+    given = [config for config in configs if config]
+    values: dict[str, set[Any]] = {key: set() for config in given for key in config}
+    for config in given:
+        for key, value in config.items():
+            values[key].add(hashable(value))
+    present = Counter(key for config in given for key in config)
+
+    def rank(key: str) -> tuple[bool, bool]:
+        is_label = all(isinstance(value, str) for value in values[key])
+        return present[key] < len(given), is_label and len(values[key]) == len(given)
+
+    return sorted((k for k in values if len(values[k]) > 1 or present[k] < len(given)), key=rank)
+
+
+def hashable(value: Any) -> Any:
+    """A config value in a form that can be compared and counted. 1 equals 1.0, but not True."""
+    plain = value is None or type(value) in (str, int, float)
+    return value if plain else (orjson.dumps(value, option=orjson.OPT_SORT_KEYS),)
+
+
+def short_names(keys: Sequence[str]) -> dict[str, str]:
+    """Each nested key by its last part, unless two would then collide."""
+    ends = Counter(key.rpartition("/")[2] for key in keys)
+    return {key: end if ends[end := key.rpartition("/")[2]] == 1 and end else key for key in keys}
+
+
+def _ranked(runs: Sequence[RunView], metrics: Sequence[str], goal: Goal | None) -> list[RunView]:
+    if not metrics:
+        return list(runs)
+    sign = -1 if (goal or goal_of(runs, metrics[0])) == "max" else 1
+
+    def rank(run: RunView) -> tuple[int, float]:
+        lasts = [run.last(key) for key in metrics]
+        # A run whose training loss is NaN may still have an earlier, fine validation loss.
+        if any(last and not math.isfinite(last.value) for last in lasts):
+            return 2, 0.0
+        return (0, sign * lasts[0].value) if lasts[0] else (1, 0.0)
+
+    return sorted(runs, key=rank)

@@ -1,0 +1,50 @@
+"""The entry point: it finds the command, and turns a mistake into one line and exit status 2."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from steplog.records.problems import SteplogError, describe, printable, require
+
+MISTAKE = 2
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run one command, and exit."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status = _run(list(sys.argv[1:] if arguments is None else arguments))
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `steplog ls | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    except KeyboardInterrupt:
+        status = 130
+    except (SteplogError, OSError) as error:
+        status = _refuse(describe(error))
+    sys.exit(status)
+
+
+def _run(arguments: list[str]) -> int:
+    typer = require("typer", "view")
+    from steplog.cli.app import command_for
+    from steplog.cli.screen import reporting
+
+    command = command_for(arguments[0] if arguments else None)
+    try:
+        with reporting(), command.make_context("steplog", arguments or ["--help"]) as context:
+            command.invoke(context)
+    except typer.Exit as end:
+        return int(end.exit_code)
+    except typer.TyperException as error:
+        return _refuse(" ".join(error.format_message().split()))
+    return 0
+
+
+def _refuse(message: str) -> int:
+    print(f"steplog: {printable(message, 2000)}", file=sys.stderr)
+    return MISTAKE

@@ -1,0 +1,121 @@
+"""The arguments that several commands share, and how they become runs and keys."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from steplog.cli import screen
+from steplog.read.find import load_run, scan
+from steplog.read.runset import RunSet
+from steplog.read.suggest import UnknownNameError, suggestion
+from steplog.read.view import RunView
+from steplog.records.problems import SteplogError
+
+Folder = Annotated[Path, typer.Argument(metavar="[DIR]", help="The folder that holds the runs.")]
+Within = Annotated[Path, typer.Option("--dir", "-d", help="Where a run's name is looked up.")]
+RunName = Annotated[str, typer.Argument(metavar="RUN", help="A path, or the start of a name.")]
+Where = Annotated[
+    list[str] | None,
+    typer.Option("--where", "-w", metavar="FILTER", help="Such as 'lr>=1e-3 state=running'."),
+]
+Keys = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--key", "--keys", "-k", metavar="KEY", help="A series. Repeat it, or use commas."
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+RUNS = Path("runs")
+
+
+def runs_in(
+    folder: Path, where: Sequence[str] | None = None, known: RunSet | None = None
+) -> RunSet:
+    """The readable runs below a folder that match. Those that are not readable are in `skipped`."""
+    _must_exist(folder)
+    return readable(scan(folder, known), where)
+
+
+def readable(runs: RunSet, where: Sequence[str] | None = None) -> RunSet:
+    """The same, of a set."""
+    runs = runs._readable(screen.counting)
+    return runs.filter(" ".join(where)) if where else runs
+
+
+def one_run(name: str, folder: Path) -> RunView:
+    """The run at a path, or else the one below `folder` whose name starts that way."""
+    if os.path.exists(name):
+        return load_run(name)
+    if name and (folder / name).exists():
+        run = load_run(folder / name)
+        run.name = Path(name).as_posix()
+        return run
+    parent, start = os.path.split(name)
+    if parent and os.path.isdir(parent):
+        folder, name = Path(parent), start
+    if not folder.is_dir():
+        raise SteplogError(f"there is no run at {name!r}, and no folder {str(folder)!r} to look in")
+    runs = scan(folder)
+    for matches in (
+        [run for run in runs if run.name.startswith(name)],
+        [run for run in runs if name in run.name],  # generated names differ at their ends
+    ):
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            names = ", ".join(run.name for run in matches[:5]) + (", ..." if matches[5:] else "")
+            raise SteplogError(f"{name!r} could be {len(matches)} runs: {names}")
+    raise UnknownNameError(
+        f"{folder} has no run {name!r}{suggestion(name, (r.name for r in runs))}"
+    )
+
+
+def named_runs(names: Sequence[str] | None, folder: Path, where: Sequence[str] | None) -> RunSet:
+    """The runs that each name stands for, which may be a folder of them. With none, all."""
+    if not names:
+        return runs_in(folder, where)
+    found: dict[Path, RunView] = {}
+    skipped: dict[str, str] = {}
+    for name in names:
+        place = next((p for p in (Path(name), folder / name) if name and p.is_dir()), None)
+        runs = scan(place) if place else RunSet([one_run(name, folder)])
+        if not runs:
+            raise SteplogError(next(iter(runs.skipped.values()), f"{place} holds no run"))
+        found |= {run.path: run for run in runs}
+        skipped |= runs.skipped
+    tell_apart(list(found.values()))
+    return readable(RunSet(list(found.values()), skipped), where)
+
+
+def tell_apart(runs: Sequence[RunView]) -> None:
+    """Where runs from several folders share a name, name them by their paths."""
+    if len({run.name for run in runs}) < len({run.path for run in runs}):
+        top = os.path.commonpath([run.path.parent for run in runs])
+        for run in runs:
+            run.name = run.path.relative_to(top).as_posix()
+
+
+def chosen_keys(given: Iterable[str] | None, known: Iterable[str]) -> list[str]:
+    """The series that `--key` names. Each may be a pattern such as `val/*`."""
+    import fnmatch
+
+    names, chosen = dict.fromkeys(known), []
+    for text in given or ():
+        for key in [text] if text in names else filter(None, text.split(",")):
+            matches = [key] if key in names else [n for n in names if fnmatch.fnmatchcase(n, key)]
+            if not matches:
+                raise UnknownNameError(f"there is no series {key!r}{suggestion(key, names)}")
+            chosen += matches
+    return list(dict.fromkeys(chosen))
+
+
+def _must_exist(folder: Path) -> None:
+    if not folder.exists():
+        beside = [str(p) for p in folder.parent.glob("*/")] if folder.parent.is_dir() else []
+        hint = suggestion(folder, beside)
+        hint = hint if "did you mean" in hint else "; give the folder that holds the runs"
+        raise UnknownNameError(f"{folder} does not exist{hint}")

@@ -1,0 +1,82 @@
+"""A series as the detectors take it, and the robust statistics that they share."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from statistics import median
+
+import polars as pl
+
+_LEVELS = 100
+_LARGEST = 1e150  # so that no difference or product of two values overflows
+_SHORT = 4096
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Finite Float64 values at rising steps.
+
+    A call into polars costs as much as a Python loop over hundreds of numbers. So polars does what
+    grows with the series, and the judging is done on short lists.
+    """
+
+    key: str
+    steps: pl.Series
+    values: pl.Series
+
+    @classmethod
+    def of(cls, key: str, steps: pl.Series, values: pl.Series) -> "Curve":
+        """Leaves out the values that are not finite."""
+        values = values if values.dtype == pl.Float64 else values.cast(pl.Float64)
+        low, high, total = values.min(), values.max(), values.sum()
+        if len(values) and not (total == total and -_LARGEST < low <= high < _LARGEST):  # type: ignore[operator]
+            finite = values.is_finite()
+            steps, values = steps.filter(finite), values.filter(finite).clip(-_LARGEST, _LARGEST)
+        return cls(key, steps, values)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def part(self, start: int, stop: int) -> list[float]:
+        """The values at these places, as far as there are any."""
+        start = max(0, start)
+        return self.values.slice(start, max(0, stop - start)).to_list()
+
+    def place(self, step: int) -> int:
+        """The place of the first point at or after a step."""
+        return bisect_left(self.steps, step)
+
+    @property
+    def width(self) -> int:
+        """The number of points behind each of `levels`."""
+        return max(len(self) // _LEVELS, min(9, 1 + len(self) // 20 * 2))
+
+    @cached_property
+    def levels(self) -> list[float]:
+        """The median of each `width` points."""
+        return block_medians(self.values, self.width)
+
+
+def block_medians(values: pl.Series, width: int) -> list[float]:
+    """The median of each `width` values. What is left over at the end is left out."""
+    count = len(values) // width
+    if len(values) < _SHORT:
+        items = values.to_list()
+        return [median(items[n * width : (n + 1) * width]) for n in range(count)]
+    return [values.slice(n * width, width).median() for n in range(count)]  # type: ignore[misc]
+
+
+def quantile(values: Sequence[float], share: float) -> float:
+    """The value that this share of the values lies below."""
+    return sorted(values)[min(len(values) - 1, int(share * len(values)))]
+
+
+def scatter(values: Sequence[float]) -> float:
+    """About one standard deviation of the noise, whatever the trend and the outliers."""
+    changes = [after - before for before, after in pairwise(values)]
+    if not changes:
+        return 0.0
+    trend = median(changes)
+    return median(abs(change - trend) for change in changes)

@@ -1,0 +1,83 @@
+"""NaN and the infinities, told apart from those that a healthy run has."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from steplog.analysis.digest import Note
+from steplog.analysis.finding import Severity
+from steplog.analysis.phrases import counted, listed, number
+from steplog.analysis.roles import is_gradient, is_machine, must_be_finite
+
+LASTING_OVERFLOW = 3
+OVERFLOW_AT_START = 20  # a loss scale that starts at 2**16 may be halved this often
+
+
+class Lapse(NamedTuple):
+    """A series' first value that is wrongly not finite, and how many there are from it on."""
+
+    key: str
+    step: int
+    value: float
+    count: int
+    ever_finite: bool
+    lasts: bool
+    severity: Severity
+
+
+def lapse(key: str, steps: pl.Series, values: pl.Series) -> Lapse | None:
+    """None if all the values are finite, or the others are to be expected of such a series."""
+    if not values.dtype.is_float() or math.isfinite(values.sum()):
+        return None
+    finite = values.is_finite()
+    bad, good = (~finite).arg_true(), finite.arg_true()
+    if not len(bad):
+        return None
+    first, count = bad[0], len(bad)
+    final = len(values) - 1 - good[-1] if len(good) else len(values)
+    severity: Severity = "error"
+    if must_be_finite(key):
+        pass
+    elif is_gradient(key):
+        if final < (LASTING_OVERFLOW if len(good) else OVERFLOW_AT_START):
+            return None
+        first, count = len(values) - final, final
+    elif is_machine(key):
+        return None
+    elif not len(good):
+        severity = "info"
+    elif count == good[0]:  # such as a mean reward before the first episode has ended
+        return None
+    else:
+        first, count = bad[good[0]], count - good[0]
+        severity = "error" if final == count else "info"  # else it is a ratio that is 0/0 at times
+    return Lapse(key, steps[first], values[first], count, len(good) > 0, final == count, severity)
+
+
+def describe(lapses: Sequence[Lapse]) -> Note | None:
+    """One note for the earliest of the worst lapses. Of those at one step, a loss is named."""
+    if not lapses:
+        return None
+    first, *rest = sorted(lapses, key=lambda n: (n.severity, n.step, not must_be_finite(n.key)))
+    what, step = number(first.value), first.step
+    if not first.ever_finite:
+        text = f"{first.key} has been {what} since its first point, at step {step:,}"
+    elif first.lasts:
+        text = f"{first.key} became {what} at step {step:,}"
+        text += " and never recovered" if first.count > 1 else ""
+    else:
+        text = f"{first.key} was {what} at step {step:,}"
+        later = counted(first.count - 1, "later point")
+        text += f" and not finite at {later}" if first.count > 1 else " and finite again after it"
+    if others := [each.key for each in rest if each.severity == first.severity or each.lasts]:
+        text += f" ({listed(others)} also went non-finite)"
+    return Note("nonfinite", first.severity, first.key, step, text)
+
+
+def undone(found: Lapse) -> Note:
+    """The note for a lapse that the run has since gone back from."""
+    text = f"{found.key} became {number(found.value)} at step {found.step:,}"
+    text += ", but the run went back to a checkpoint"
+    return Note("nonfinite", "info", found.key, found.step, text)

@@ -1,0 +1,114 @@
+"""What happened to a run: what its logs say, which is cached, joined with its present state."""
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from steplog.analysis import states
+from steplog.analysis.digest import Digest, Note
+from steplog.analysis.finding import SEVERITIES, Finding
+from steplog.analysis.phrases import listed, number
+from steplog.analysis.roles import must_be_finite
+from steplog.journal import files
+from steplog.read import cache
+from steplog.read.goals import by_importance
+from steplog.read.view import RunView
+from steplog.records.problems import require
+
+VERSION = 1
+"""Raise it when a detector or a message changes, so that cached findings are not used."""
+
+_WORST_FIRST = (
+    *("nonfinite", "divergence", "failed", "killed", "stalled", "resume_mismatch"),
+    *("damaged", "spike", "overfit", "straggler", "slowdown"),
+)
+_NUMERIC_EXCEPTION = re.compile(r"\b(nans?|infs?)\b|finite|overflow|diverg|FloatingPoint", re.I)
+_STEPS_TO_FAIL = 10
+
+
+def findings(run: RunView, *, now: float | None = None) -> list[Finding]:
+    """Everything that happened to a run, worst first. `now` is the Unix time, for `stalled`."""
+
+    def compute() -> dict[str, Any]:
+        require("polars", "view")
+        from steplog.analysis.scan import scan
+
+        digest = scan(run)
+        return {**digest, "notes": [list(note) for note in digest["notes"]]}
+
+    digest = cache.remember(run.path, "findings", _stamp(run), compute)
+    return _with_states(run, map(Note._make, digest["notes"]), digest, now)
+
+
+def known_findings(run: RunView, *, now: float | None = None) -> tuple[list[Finding], bool]:
+    """What can be said without reading a journal, and whether `findings` would say no more."""
+    digest = cache.recall(run.path, "findings", _stamp(run))
+    notes = map(Note._make, digest["notes"]) if digest else _last_values(run)
+    return _with_states(run, notes, digest, now), bool(digest)
+
+
+def _stamp(run: RunView) -> list[Any]:
+    """All that a digest depends on. Events are only appended, so their number stands for them."""
+    origin = run._origin
+    stamp = [VERSION, run._stamp]
+    if origin.attempts:
+        others = [each for each in run._ranks.values() if each is not origin]
+        stamp.append([[len(each.events), bool(each.status)] for each in (origin, *run._writers)])
+        stamp += [cache.stamps(each.log.files()) for each in others]
+        with contextlib.suppress(OSError):
+            stamp.append(os.stat(f"{run.path}/{files.CONFIG}").st_mtime_ns)
+    return stamp
+
+
+def _last_values(run: RunView) -> list[Note]:
+    """The losses that a summary says are not finite. There, such a value is a string."""
+    origin = run._origin
+    try:
+        if summary := origin.status.get("summary"):
+            # A summary that lags still holds, unless a resume has since hidden what it saw.
+            size = sum(stamp[0] for stamp in run._stamp.values())
+            current = len(origin.attempts) == 1 or summary["cursor"]["metrics"] == size
+            series = summary["series"] if current else {}
+        else:
+            series = cache.recall(run.path, "stats", run._stamp) or {}
+        bad = [key for key, entry in series.items() if isinstance(entry["last"]["value"], str)]
+        if not (bad := [key for key in bad if must_be_finite(key)]):
+            return []
+        key, *others = by_importance(bad)
+        step, value = int(series[key]["last"]["step"]), float(series[key]["last"]["value"])
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return []
+    text = f"{key} is {number(value)} at step {step:,}, its last known value"
+    note = Note("nonfinite", "error", key, step, text)
+    return [note.adding(f", and {listed(others)} also ended non-finite") if others else note]
+
+
+def _with_states(
+    run: RunView, logged: Iterable[Note], digest: Digest | None, now: float | None
+) -> list[Finding]:
+    notes, attempts = list(logged), run._origin.attempts
+    if attempts:
+        ranks = {n: each.attempts[-1] for n, each in run._ranks.items() if each.attempts}
+        step = run._origin.status.get("step")
+        now = time.time() if now is None else now
+        ends = states.earlier_deaths(attempts, digest) if len(attempts) > 1 else []
+        for end in (*ends, states.present(attempts[-1], ranks, step, digest, now)):
+            if end:
+                _add_end(notes, end)
+    notes.sort(key=lambda n: (SEVERITIES.index(n.severity), _WORST_FIRST.index(n.kind)))
+    return [Finding(run.name, n.kind, n.severity, n.key, n.step, f"{n.text}.") for n in notes]
+
+
+def _add_end(notes: list[Note], end: Note) -> None:
+    """An exception that a NaN or a divergence caused goes on the line of its cause."""
+    for place, note in enumerate(notes if end.kind == "failed" else ()):
+        if note.kind not in ("nonfinite", "divergence") or note.severity != end.severity:
+            continue
+        after = -1 if end.step is None or note.step is None else end.step - note.step
+        if 0 <= after <= _STEPS_TO_FAIL or (after >= 0 and _NUMERIC_EXCEPTION.search(end.text)):
+            notes[place] = note.adding(f"; then {end.text[0].lower()}{end.text[1:]}")
+            return
+    notes.append(end)

@@ -1,0 +1,135 @@
+"""Findings from how a run's attempts and ranks ended, or have not: failed, killed and stalled."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from steplog.analysis.digest import Digest, Note, Rhythm
+from steplog.analysis.phrases import duration, listed
+from steplog.journal.attempts import Attempt
+from steplog.records.problems import printable
+
+LEAST_SILENCE = 120.0
+SILENCE_AT_START = 1800.0  # loading data and compiling come before any rhythm
+USUAL_GAPS, LONGEST_GAPS = 10, 3
+_RECORDS_FOR_A_RHYTHM = 5
+_LONGEST_EXCEPTION = 240
+_LOST_PEER = re.compile(r"nccl|gloo|connection (reset|closed)|DistBackend|DistNetwork", re.I)
+
+
+def earlier_deaths(attempts: Sequence[Attempt], digest: Digest | None) -> list[Note]:
+    """One note for the attempts that failed and were resumed, and one for those killed."""
+    notes = []
+    for kind in ("failed", "killed"):
+        if not (dead := [n for n, attempt in enumerate(attempts[:-1]) if attempt.state == kind]):
+            continue
+        last = attempts[dead[-1]]
+        step = _step(last, digest["reached"][dead[-1]] if digest else None)
+        several = len(dead) > 1
+        who = f"Attempt{'s' * several} {listed([attempts[n].number for n in dead])}"
+        verb = "failed" if kind == "failed" else "were killed" if several else "was killed"
+        how = _at(step) + _cause(last)
+        how = f", the last{how}" if several and how else how
+        notes.append(Note(kind, "info", None, step, f"{who} {verb}{how}, and the run was resumed"))
+    return notes
+
+
+def present(
+    main: Attempt,
+    ranks: Mapping[int, Attempt],
+    step: int | None,
+    digest: Digest | None,
+    now: float,
+) -> Note | None:
+    """What is wrong with the last attempt. `step` is the heartbeat's, which may lag."""
+    exact = digest is not None or main.end is not None
+    step = _step(main, digest["reached"][-1] if digest else step)
+    # A rank that only an earlier, larger attempt had is no part of this one.
+    ranks = {n: each for n, each in ranks.items() if each.last_seen >= main.started}
+    steps = {n: digest["ranks"].get(str(n)) if digest else None for n in ranks}
+    if len(ranks) > 1 and (note := _first_to_die(main, ranks, steps)):
+        return note
+    if main.state == "failed":
+        return Note("failed", "error", None, step, f"The run failed{_at(step)}{_cause(main)}")
+    if main.state == "killed":
+        where = _at(step) if exact or step is None else f" at or after step {step:,}"
+        text = f"The run was killed{where}: its process is gone and left no end record"
+        return Note("killed", "error", None, step, text + _first_silent(steps))
+    if main.state == "running" and digest and digest["rhythm"]:
+        note = stalled(digest["rhythm"], main.started, step, now)
+        return note and note.adding(_first_silent(steps))
+    return None
+
+
+def stalled(rhythm: Rhythm, started: float, step: int | None, now: float) -> Note | None:
+    """Whether a live attempt has been silent for far longer than it ever was."""
+    last = max(started, rhythm["last"] or started)
+    settled = last > started and rhythm["records"] >= _RECORDS_FOR_A_RHYTHM
+    floor = LEAST_SILENCE if settled else SILENCE_AT_START
+    if now - last <= max(floor, USUAL_GAPS * rhythm["usual"], LONGEST_GAPS * rhythm["longest"]):
+        return None
+    text = f"The run is alive but has logged nothing for {duration(now - last)}"
+    text += ", since it started" if last == started or step is None else f", since step {step:,}"
+    if settled:
+        text += f", though it used to log every {duration(rhythm['usual'])}"
+    return Note("stalled", "warning", None, step, text)
+
+
+def exception_line(traceback: str | None) -> str | None:
+    """The line that names the exception. A message of several lines may follow it."""
+    lines = [line for line in (traceback or "").splitlines() if line.strip()]
+    if not lines:
+        return None
+    frames = [n for n, line in enumerate(lines) if line.startswith('  File "')]
+    after = lines[frames[-1] :] if frames else []
+    line = next((line for line in after if not line.startswith(" ")), lines[-1])
+    return printable(line.strip(" |").rstrip(".:"), _LONGEST_EXCEPTION)
+
+
+def _first_to_die(
+    main: Attempt, ranks: Mapping[int, Attempt], steps: Mapping[int, int | None]
+) -> Note | None:
+    failed = sorted(
+        (n for n in ranks if ranks[n].state == "failed"), key=lambda n: ranks[n].last_seen
+    )
+    killed = [n for n in ranks if ranks[n].state == "killed"]
+    # A launcher kills the other ranks once one has failed, so a failure is the cause, unless all
+    # that it says is that a peer went away.
+    own = [n for n in failed if not _LOST_PEER.search(exception_line(ranks[n].traceback) or "")]
+    if own or (failed and not killed):
+        rank = (own or failed)[0]
+        step = _step(ranks[rank], steps[rank])
+        first = " first," if len(failed) + len(killed) > 1 else ""
+        text = f"Rank {rank} failed{first}{_at(step)}{_cause(ranks[rank])}"
+        return Note("failed", "error", None, step, text + ("" if own else _first_silent(steps)))
+    if not killed or (main.state == "killed" and not failed):
+        return None
+    if main.state in ("interrupted", "preempted"):
+        return None
+    rank = min(killed, key=lambda n: steps[n] or 0)
+    text = f"Rank {rank} was killed{_at(steps[rank])}"
+    if failed:
+        text += f", and then rank {failed[0]} failed{_cause(ranks[failed[0]])}"
+    else:
+        text += ": its process is gone and left no end record"
+    return Note("killed", "error", None, steps[rank], text)
+
+
+def _first_silent(steps: Mapping[int, int | None]) -> str:
+    known = sorted((step, rank) for rank, step in steps.items() if step is not None)
+    if len(known) < 2 or known[0][0] == known[1][0]:
+        return ""
+    return f"; rank {known[0][1]} fell silent first, after step {known[0][0]:,}"
+
+
+def _step(attempt: Attempt, otherwise: int | None) -> int | None:
+    step = attempt.end.get("step") if attempt.end else otherwise
+    return step if isinstance(step, int) else None
+
+
+def _at(step: int | None) -> str:
+    return "" if step is None else f" at step {step:,}"
+
+
+def _cause(attempt: Attempt) -> str:
+    line = exception_line(attempt.traceback) if isinstance(attempt.traceback, str) else None
+    return f" with {line}" if line else ""

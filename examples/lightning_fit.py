@@ -48,7 +48,7 @@ def main():
 
     pl.seed_everything(0)
     trainer = pl.Trainer(
-        logger=SteplogLogger(args.dir, name="wave", sinks=["tensorboard"]),
+        logger=SteplogLogger(args.dir, name="wave", resume=True, sinks=["tensorboard"]),
         callbacks=[SteplogProgress(), pl.callbacks.ModelCheckpoint(save_last=True)],
         max_epochs=args.epochs,
         devices=args.devices,

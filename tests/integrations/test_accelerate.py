@@ -47,6 +47,18 @@ def test_load_state_continues_the_run_and_rewinds_it(tmp_path):
     assert points(run.dir, "mark") == list(enumerate([0, 0, 0, 1, 1]))
 
 
+def test_a_state_that_is_loaded_to_evaluate_it_hides_nothing(tmp_path):
+    accelerator = train(tmp_path, range(9), 0)
+    accelerator.load_state(tmp_path / "state")
+    accelerator.log({"loss": 0.5}, log_kwargs={"steplog": {"kind": "test"}})
+    accelerator.save_state(tmp_path / "state")
+    accelerator.end_training()
+    (run,) = steplog.load(tmp_path / "runs")
+    assert (len(points(run.dir, "mark")), points(run.dir, "test/loss")) == (9, [(2, 0.5)])
+    train(tmp_path, [3], 1, restore=True).end_training()  # the second save kept the step
+    assert points(run.dir, "mark") == list(enumerate([0, 0, 0, 1]))
+
+
 def test_all_ranks_is_refused():
     with pytest.raises(ValueError, match="rank 0 only"):
         SteplogTracker(ranks="all")

@@ -8,12 +8,15 @@ import sys
 import lightning.pytorch as pl
 import pytest
 import torch
+from lightning.pytorch.tuner import Tuner
 from support import lines, points
 
 import steplog
 from steplog.integrations.lightning import SteplogLogger
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(workers|LeafSpec|before the epoch ended)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(workers|LeafSpec|before the epoch ended|no `val_dataloader`)"
+)
 QUIET = {"enable_progress_bar": False, "enable_model_summary": False, "log_every_n_steps": 1}
 
 
@@ -42,7 +45,7 @@ def module(package=pl, *, mark=0.0, optimizers=1, stop=None):
             self.log("accuracy", 0.5)
 
         def test_step(self, batch, index):
-            self.log("test_mark", mark)
+            self.log_dict({"test_mark": mark, "accuracy": 0.75})
 
         def configure_optimizers(self):
             return [torch.optim.SGD(layer.parameters(), 0.1) for layer in self.layers]
@@ -58,15 +61,24 @@ def logger_in(folder, **arguments):
     return SteplogLogger(folder, system=False, **arguments)
 
 
-def fit(logger, model, epochs, *, package=pl, ckpt=None, val=2, every=None, **options):
+def fit(logger, model, epochs, *, package=pl, ckpt=None, val=2, every=None, also=(), **options):
     saving = package.callbacks.ModelCheckpoint(
         save_top_k=-1, save_last=True, every_n_train_steps=every, filename="{step}"
     )
     trainer = package.Trainer(
-        logger=logger, max_epochs=epochs, callbacks=[saving], **QUIET, **options
+        logger=logger, max_epochs=epochs, callbacks=[*also, saving], **QUIET, **options
     )
     trainer.fit(model, data(5), data(val), ckpt_path=ckpt)
     return trainer
+
+
+def saving_last(logger, epochs):
+    saving = pl.callbacks.ModelCheckpoint(save_last=True)
+    return pl.Trainer(logger=logger, max_epochs=epochs, callbacks=[saving], **QUIET)
+
+
+def names(folder):
+    return sorted(run.name for run in steplog.load(folder))
 
 
 def marks(first, second):
@@ -83,7 +95,7 @@ def test_fit_then_test_is_one_finished_run(tmp_path, name, warnings):
     (run,) = steplog.load(tmp_path)
     assert (run.name, run.state, run.config, run.tags) == ("a", "finished", {"lr": 0.1}, ["t"])
     assert points(run.dir, "mark") == marks(10, 0)
-    assert points(run.dir, "accuracy") == [(4, 0.5), (9, 0.5)]
+    assert points(run.dir, "accuracy") == [(4, 0.5), (5, 0.75), (9, 0.5)]
     assert (run.summary["test_mark"], warnings()) == (0.0, [])
     assert lines(run.dir, "events.jsonl")[1]["total_steps"] == 10
 
@@ -181,6 +193,138 @@ def test_watch_sees_the_gradients_of_a_closure(tmp_path):
     assert [step for step, _ in points(tmp_path / "a", "watch/grad_norm")] == [0, 2, 4]
 
 
+@pytest.mark.parametrize(
+    ("how", "step"),
+    [("checkpoint", 5), ("same trainer", 15), ("same logger", 15), ("resume", 15), ("weights", 15)],
+)
+def test_evaluations_after_a_fit_hide_and_replace_nothing(tmp_path, how, step):
+    logger, model = logger_in(tmp_path, name="a"), module()
+    trainer, folder = fit(logger, model, 3, val=7), tmp_path / "a"
+    trainer.save_checkpoint(tmp_path / "weights.ckpt", weights_only=True)
+    before = {key: points(folder, key) for key in ("mark", "epoch", "accuracy", "val_mark_step")}
+    path = {"checkpoint": folder / "checkpoints/step=5.ckpt", "weights": tmp_path / "weights.ckpt"}
+    for stage in ("validate", "test"):
+        if how in ("checkpoint", "resume", "weights"):
+            logger = logger_in(tmp_path, name="a", resume=how != "checkpoint")
+        if how != "same trainer":
+            trainer = pl.Trainer(logger=logger, **QUIET)
+        getattr(trainer, stage)(module(mark=1.0), data(2), ckpt_path=path.get(how), verbose=False)
+    assert {key: points(folder, key) for key in before} == before | {
+        "accuracy": sorted([*before["accuracy"], (step, 0.75)]),
+        "val_mark_step": marks(21, 2),
+    }
+    assert (names(tmp_path), steplog.load_run(folder).step) == (["a"], 14)
+
+
+def test_logging_by_hand_after_a_fit_hides_nothing(tmp_path):
+    logger = logger_in(tmp_path, name="a")
+    fit(logger, module(), 2)
+    logger.log_metrics({"accuracy": 0.25}, step=0)
+    logger.finalize("success")
+    assert points(tmp_path / "a", "accuracy") == [(0, 0.25), (4, 0.5), (9, 0.5)]
+
+
+def test_a_fit_from_the_start_still_replaces_the_curve_after_a_validation(tmp_path):
+    fit(logger_in(tmp_path, name="a"), module(), 2)
+    trainer = saving_last(logger_in(tmp_path, name="a", resume=True), 1)
+    trainer.validate(module(), data(1), verbose=False)
+    assert trainer.logger.run.step == 9
+    trainer.fit(module(mark=1.0), data(5))
+    assert points(tmp_path / "a", "mark") == marks(0, 5)
+
+
+def test_last_finds_the_run_after_a_death_before_the_first_checkpoint(tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        fit(logger_in(tmp_path, name="a"), module(stop=(2, lambda: 1 / 0)), 2, ckpt="last")
+    fit(logger_in(tmp_path, name="a"), module(), 1, ckpt="last")
+    fit(logger_in(tmp_path, name="a-50"), module(), 1)  # newer, but not asked for as "a"
+    fit(logger_in(tmp_path, name="a"), module(mark=1.0), 2, ckpt="last")
+    assert names(tmp_path) == ["a", "a-2", "a-50"]
+    assert points(tmp_path / "a-2", "mark") == marks(5, 5)
+
+
+@pytest.mark.parametrize("resume", [False, True])
+@pytest.mark.parametrize("first", ["validate", "tune"])
+def test_a_validation_or_the_tuner_before_the_fit_is_part_of_its_run(tmp_path, first, resume):
+    for mark, epochs in ((0.0, 1), (1.0, 2)):
+        trainer = saving_last(logger_in(tmp_path, name="a", resume=resume), epochs)
+        model = module(mark=mark)
+        if first == "validate":
+            trainer.validate(model, data(1), verbose=False)
+        else:
+            Tuner(trainer).lr_find(model, data(5), num_training=3, update_attr=False)
+        trainer.fit(model, data(5), ckpt_path="last")
+        assert trainer.checkpoint_callback.dirpath == str(tmp_path / "a/checkpoints")
+    assert points(tmp_path / "a", "mark") == marks(5, 5)
+    assert names(tmp_path) == (["a"] if resume else ["a", "a-2"])
+
+
+def test_a_new_training_after_testing_a_checkpoint_leaves_its_run_alone(tmp_path):
+    fit(logger_in(tmp_path, name="a"), module(), 2)
+    trainer = saving_last(logger_in(tmp_path, name="a"), 1)
+    trainer.test(module(), data(1), ckpt_path=tmp_path / "a/checkpoints/last.ckpt", verbose=False)
+    fit(trainer.logger, module(mark=1.0), 1)
+    assert [points(tmp_path / name, "mark") for name in ("a", "a-2")] == [marks(10, 0), marks(0, 5)]
+
+
+@pytest.mark.parametrize("how", ["logger", "run", "run in setup"])
+def test_a_watch_that_is_set_before_a_restore_holds_after_it(tmp_path, how):
+    fit(logger_in(tmp_path, name="a"), module(), 1)
+    logger, model = logger_in(tmp_path, name="a"), module(mark=1.0)
+
+    def watch(*args, **kwargs):
+        (logger if how == "logger" else logger.run).watch(model, every=2)
+        logger.log_hyperparams({"early": True})
+
+    if how == "run in setup":
+        model.setup = watch
+    else:
+        watch()
+    fit(logger, model, 2, ckpt="last")
+    assert points(tmp_path / "a", "mark") == marks(5, 5)
+    assert [step for step, _ in points(tmp_path / "a", "watch/grad_norm")] == [5, 7, 9]
+    assert steplog.load_run(tmp_path / "a").config["early"]
+    assert names(tmp_path) == (["a"] if how == "logger" else ["a", "a-2"])
+
+
+def test_each_fold_watches_its_own_model(tmp_path):
+    logger = logger_in(tmp_path, name="a")
+    for name in ("a", "a-2"):
+        logger.watch(model := module(optimizers=2), every=2)
+        fit(logger, model, 1)
+        for layer in (0, 1):
+            found = points(tmp_path / name, f"watch/grad_norm/layers.{layer}.weight")
+            assert [step for step, _ in found] == [0, 2, 4]
+
+
+def test_direct_calls_keep_their_names_and_steps_and_do_not_move_the_rewind(tmp_path):
+    class Direct(pl.Callback):
+        def on_validation_batch_end(self, trainer, *args):
+            if not trainer.sanity_checking:
+                trainer.logger.log_metrics({"probe": trainer.max_epochs}, trainer.global_step)
+
+        def on_train_epoch_end(self, trainer, model):
+            model.log_dict({"step": 100.0 * trainer.global_step, "by_tokens": trainer.max_epochs})
+
+    fit(logger_in(tmp_path, name="a"), module(optimizers=2), 4, also=[Direct()])
+    checkpoint = tmp_path / "a/checkpoints/step=2000.ckpt"  # named after the metric
+    model = module(mark=1.0, optimizers=2)
+    fit(logger_in(tmp_path), model, 3, ckpt=checkpoint, also=[Direct()])
+    assert points(tmp_path / "a", "mark") == marks(10, 5)
+    assert points(tmp_path / "a", "probe") == [(10, 4), (20, 4), (30, 3)]
+    assert points(tmp_path / "a", "by_tokens") == [(1000, 4), (2000, 4), (3000, 3)]
+    assert steplog.load_run(tmp_path / "a").step == 14
+
+
+@pytest.mark.parametrize("folders", ["ab", "aa"])
+def test_two_loggers_each_continue_their_own_run(tmp_path, folders, warnings):
+    first = fit([logger_in(tmp_path / each) for each in folders], module(), 3)
+    checkpoint = f"{first.checkpoint_callback.dirpath}/step=5.ckpt"
+    fit([logger_in(tmp_path / each) for each in folders], module(mark=1.0), 2, ckpt=checkpoint)
+    assert [points(run.dir, "mark") for run in steplog.load(tmp_path)] == [marks(5, 5)] * 2
+    assert warnings() == []
+
+
 def test_fabric(tmp_path):
     from lightning.fabric import Fabric
 
@@ -199,10 +343,18 @@ def test_making_one_writes_nothing_and_checks_its_arguments(tmp_path):
     assert list(tmp_path.iterdir()) == []
     with pytest.raises(TypeError, match="project"):
         logger_in(tmp_path, project="x")
+    for wrong in ({"sinks": ["tensorbord"]}, {"progress": "x"}, {"total_steps": -1}):
+        with pytest.raises(ValueError, match=r"sink|progress|total_steps"):
+            logger_in(tmp_path, **wrong)
+
+
+def test_checking_does_not_use_up_an_iterator(tmp_path):
+    fit(logger_in(tmp_path, name="a", tags=iter(["t"])), module(), 1)
+    assert steplog.load_run(tmp_path / "a").tags == ["t"]
 
 
 SCRIPT = """
-import sys, torch, lightning.pytorch as pl
+import sys, torch, steplog, lightning.pytorch as pl
 from steplog.integrations.lightning import SteplogLogger
 
 class Model(pl.LightningModule):
@@ -217,19 +369,29 @@ class Model(pl.LightningModule):
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), 0.1)
 
+class Steps(steplog.Sink):
+    def open(self, run_info):
+        self.file = open("steps.txt", "a")  # which cannot be pickled
+    def write(self, records):
+        for record in records:
+            if "epochs" in getattr(record, "values", ()):
+                print(record.step, file=self.file, flush=True)
+
 def trainer(epochs):
     return pl.Trainer(
         accelerator="cpu", devices=2, strategy=sys.argv[1], max_epochs=epochs, log_every_n_steps=1,
-        logger=SteplogLogger(ranks="all", system=False), enable_progress_bar=False,
+        logger=SteplogLogger(ranks="all", system=False, sinks=[Steps()]), enable_progress_bar=False,
         callbacks=pl.callbacks.ModelCheckpoint(save_top_k=-1, filename="{step}"),
     )
 
 if __name__ == "__main__":
     data = torch.utils.data.DataLoader(torch.ones(4, 1))
-    first = trainer(3)
-    first.fit(Model(), data)
-    second = trainer(2)
-    second.fit(Model(), data, ckpt_path=f"runs/{first.logger.name}/checkpoints/step=2.ckpt")
+    first, model = trainer(3), Model()
+    (first.logger.run if sys.argv[1] == "ddp_spawn" else first.logger).watch(model, every=1)
+    first.fit(model, data)
+    second, model = trainer(2), Model()
+    second.logger.watch(model, every=2)
+    second.fit(model, data, ckpt_path=f"runs/{first.logger.name}/checkpoints/step=2.ckpt")
     second.test(Model(), data)
 """
 
@@ -242,7 +404,10 @@ def test_two_ranks_fit_restore_and_test_in_one_run(tmp_path, strategy):
         [sys.executable, "train.py", strategy], cwd=tmp_path, env=environment, check=True
     )
     (run,) = steplog.load(tmp_path / "runs")
-    assert [attempt.state for attempt in run.attempts] == ["finished"] * 3
+    attempts = 4 if strategy == "ddp_spawn" else 3  # the launcher opened the run too
+    assert [attempt.state for attempt in run.attempts] == ["finished"] * attempts
+    assert [step for step, _ in points(run.dir, "watch/grad_norm")] == [0, 1, 2]
+    assert (tmp_path / "steps.txt").read_text().split() == list("01234523")
     for rank in (0, 1):
         assert points(run.dir, "epochs", rank=rank) == [(0, 3), (1, 3), (2, 2), (3, 2)]
     assert run.summary["test_x"] == 1

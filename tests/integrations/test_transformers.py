@@ -40,6 +40,21 @@ def test_train_evaluate_and_predict_are_one_run_with_the_trainers_numbers(tmp_pa
     assert "aB3" not in (run.dir / "metrics.jsonl").read_text()
 
 
+@pytest.mark.parametrize("prefix", ["eval", "final"])
+def test_an_evaluation_by_another_trainer_hides_and_replaces_nothing(tmp_path, prefix):
+    fitted, other = trainer(tmp_path), trainer(tmp_path, logged=False)
+    fitted.train()
+    (run,) = steplog.load(tmp_path / "runs")
+    before = {key: points(run.dir, key) for key in run.keys}
+    other.add_callback(SteplogCallback(tmp_path / "runs", run.name, resume=True, system=False))
+    for _ in range(2):
+        loss = other.evaluate(metric_key_prefix=prefix)[f"{prefix}_loss"]
+    assert points(run.dir, f"{prefix}_loss")[-1] == (7, loss)
+    assert points(run.dir, "epoch") == before["epoch"]
+    assert {key: points(run.dir, key)[: len(before[key])] for key in before} == before
+    assert steplog.load_run(run.dir).step == 6
+
+
 def test_resume_from_checkpoint_continues_the_run_and_rewinds_it(tmp_path):
     trainer(tmp_path).train()
     trainer(tmp_path, max_steps=4).train(resume_from_checkpoint=tmp_path / "out/checkpoint-2")

@@ -18,7 +18,8 @@ class SteplogTracker(_GeneralTracker):  # type: ignore[misc]
     """Pass it to `Accelerator(log_with=...)`. Other arguments go to `steplog.init`.
 
     After `accelerator.register_for_checkpointing(tracker)`, `load_state` continues the
-    checkpoint's run and rewinds it. That is why the run opens at the first `log`.
+    checkpoint's run, which is why that opens at the first `log`. It is rewound at the next `log`
+    of kind train, because a state may be loaded only to evaluate or to export it.
     """
 
     name = "steplog"
@@ -39,11 +40,7 @@ class SteplogTracker(_GeneralTracker):  # type: ignore[misc]
     @property
     def tracker(self) -> Run:
         """The run, for anything else that you want to log. Asking for it opens it."""
-        run = self._handle.open()
-        step, self._rewind_to = self._rewind_to, None
-        if step is not None:
-            run.rewind(step)
-        return run
+        return self._handle.open()
 
     def start(self) -> None:
         self._started = True
@@ -53,7 +50,13 @@ class SteplogTracker(_GeneralTracker):  # type: ignore[misc]
 
     def log(self, values: Mapping[str, Any], step: int | None = None, **kwargs: Any) -> None:
         """`log_kwargs={"steplog": {"kind": "val"}}` sets the kind."""
-        self.tracker.log(values, step, kind=kwargs.get("kind", "train"))
+        run, kind, restored = self.tracker, kwargs.get("kind", "train"), self._rewind_to
+        if restored is not None and kind == "train":
+            self._rewind_to = None
+            run.rewind(restored)
+        elif restored is not None and step is None and "step" not in values:
+            step = max(restored, 0)
+        run.log(values, step, kind=kind)
 
     def log_images(self, values: Mapping[str, Any], step: int | None = None, **kwargs: Any) -> None:
         """Log a list of images for each key, as `key/0`, `key/1` and so on."""
@@ -67,8 +70,8 @@ class SteplogTracker(_GeneralTracker):  # type: ignore[misc]
 
     def state_dict(self) -> dict[str, Any]:
         step = self.tracker.step if self._started else self._step
+        step = step if self._rewind_to is None else self._rewind_to
         return self._handle.stamp() | {"step": -1 if step is None else step}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        if self._handle.restore(state):
-            self._step = self._rewind_to = state["step"]
+        self._rewind_to = state["step"] if self._handle.restore(state) else None

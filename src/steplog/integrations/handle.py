@@ -1,17 +1,18 @@
 """The run of a framework's logger. It opens late, because a checkpoint may say which run it is."""
 
-import inspect
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import orjson
 
+from steplog.integrations import finding
+from steplog.integrations.options import Options
+from steplog.integrations.sparing import Extent, spare
+from steplog.integrations.watches import Watches
 from steplog.journal import files
-from steplog.journal.attempts import Attempt, read_attempts
-from steplog.records.problems import Problems, SteplogError
-from steplog.run import arguments, folder
+from steplog.journal.attempts import read_attempts
+from steplog.records.problems import Problems
 from steplog.run.run import Run
 from steplog.run.start import init
 
@@ -19,32 +20,33 @@ from steplog.run.start import init
 class Handle:
     """Opens its run when that is first needed, and again as a new attempt after a close.
 
-    A copy in another process, as a spawning launcher makes, continues the same run.
+    A copy in another process, as a spawning launcher makes, continues the same run. It tells the
+    original and the other copies through a note on disk.
     """
 
     def __init__(
         self, dir: str | os.PathLike[str], name: str | None, options: dict[str, Any]
     ) -> None:
-        inspect.signature(init).bind(dir, name=name, **options)
-        if name is not None:
-            folder.check_name("name", name)
-        elif options.get("resume") or options.get("writer"):
-            raise ValueError("resume=True and writer= need the name of the run")
-        self.parent = arguments.as_folder(dir)
+        self._options = Options(dir, name, options)
+        self.parent, self.main_rank = self._options.parent, self._options.main_rank
         self.asked = name
         self.problems = Problems()
-        self._options: dict[str, Any] = {"progress": None} | options
         self._creator = os.getpid()
         self._note = self.parent / files.LAUNCHES / f"{os.urandom(10).hex()}.json"
+        self._note_seen: str | None = None
         self._name: str | None = None
         self._id: str | None = None
         self._writer: str | None = None
         self._run: Run | None = None
+        self._spared: Extent | None = None
         self._configs: list[object] = []
+        self._early_configs: list[object] = []
+        self._watches = Watches()
+        self._trained = False
         self._first_open = True
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_run": None}
+        return self.__dict__ | {"_run": None, "_spared": None, "_early_configs": []}
 
     @property
     def name(self) -> str | None:
@@ -52,9 +54,10 @@ class Handle:
         return self._settled() or self.asked
 
     @property
-    def main_rank(self) -> int:
-        """The rank that writes the run's own journal."""
-        return int(self._options.get("main_rank", 0))
+    def run_id(self) -> str | None:
+        """The run's id, once that is settled."""
+        self._settled()
+        return self._id
 
     @property
     def opened(self) -> Run | None:
@@ -66,31 +69,83 @@ class Handle:
         """Whether a config waits for the run to open."""
         return bool(self._configs)
 
+    @property
+    def trained(self) -> bool:
+        """Whether a training was logged or restored here, so that a new one needs a new run."""
+        self._settled()
+        return self._trained
+
+    @property
+    def is_bound(self) -> bool:
+        """Whether only one run can be meant, whatever else was asked for under its name."""
+        given = self._options.given
+        return self.trained or bool(given.get("resume") or given.get("writer"))
+
+    def note_training(self) -> None:
+        """A training batch runs."""
+        if not self._trained:
+            self._trained = True
+            self._leave_note()
+
     def _settled(self) -> str | None:
-        if self._run is None and (note := files.read_json(self._note)):
-            self._name, self._id, self._first_open = note["name"], note["id"], False
+        note = files.read_json(self._note) if self._run is None else None
+        if note and note["serial"] != self._note_seen:
+            self._name, self._id, self._note_seen = note["name"], note["id"], note["serial"]
+            self._trained = self._watches.served = note["trained"]
+            self._first_open = False
         return self._name
 
+    def _leave_note(self) -> None:
+        if self._run and self._run.is_main and (os.getpid() != self._creator or self._note_seen):
+            self._note_seen = os.urandom(8).hex()
+            note = {"name": self._name, "id": self._id, "trained": self._trained}
+            self._note.parent.mkdir(exist_ok=True)
+            files.replace(self._note, orjson.dumps(note | {"serial": self._note_seen}))
+
     def open(self) -> Run:
-        """The run, which is opened if need be."""
+        """The run, which is opened if need be. Opened again like this, it hides nothing."""
         if self._run is not None:
             return self._run
-        options = dict(self._options)
+        self._settled()
+        again = not self._first_open
+        run = self._start()
+        if again:
+            self._spared = spare(run)
+        return run
+
+    def open_for_training(self) -> Run:
+        """The run, in an attempt whose replayed steps hide the earlier ones."""
+        if self._writer or (self._spared and self._spared.series):
+            self.hand_over()
+            self._writer = None
+        self._spared = None
+        return self._run or self._start()
+
+    def open_for_evaluation(self) -> Extent:
+        """Open the run so that nothing is hidden, and say how far it had got."""
+        run = self.open()
+        self._spared = self._spared or spare(run)
+        return self._spared
+
+    def _start(self) -> Run:
+        options, name = self._options.for_init(), self._settled()
         if not self._first_open:
             options.pop("resume_step", None)
-        if name := self._settled():
+        if name:
             options |= {"resume": True} | ({"writer": self._writer} if self._writer else {})
         self._run = run = init(self.parent, name=name or self.asked, **options)
         self._first_open = False
-        if run.is_main or self._options.get("ranks") == "all":
+        if run.is_main or options.get("ranks") == "all":
             self._name = run.name
-        if run.is_main:
+        if run.is_main and (recorder := run._recorder):
             self._id = read_attempts(run.dir)[0].start["run_id"]
-            if os.getpid() != self._creator or self._note.exists():
-                self._note.parent.mkdir(exist_ok=True)
-                files.replace(self._note, orjson.dumps({"name": run.name, "id": self._id}))
+            if not name and self.asked not in (None, run.name):
+                with recorder.journal.lock:
+                    recorder.journal.event(finding.ASKED, name=self.asked)
+            self._leave_note()
         while self._configs:
-            run.log_config(self._configs.pop(0))
+            self.log_config(self._configs.pop(0))
+        self._watches.apply(run)
         return run
 
     @property
@@ -106,8 +161,17 @@ class Handle:
         """Merge a config into the run's, now or when it opens."""
         if self._run is None:
             self._configs.append(config)
-        else:
-            self._run.log_config(config)
+            return
+        self._run.log_config(config)
+        if not self._trained:
+            self._early_configs.append(config)
+
+    def watch(self, model: Any, every: int) -> None:
+        """Watch a model now, if the run is open, and in each later attempt."""
+        self._settled()
+        self._watches.add(model, every)
+        if self._run is not None:
+            self._run.watch(model, every)
 
     def expect(self, total_steps: int) -> None:
         """Give the run its total, unless the user did."""
@@ -117,60 +181,57 @@ class Handle:
     def close(self, state: str | None = None) -> None:
         """End the attempt, if one is open."""
         run = self._run
-        if run is not None and (run.is_main or self._options.get("ranks") == "all"):
-            self._run = None
+        if run is not None and (run.is_main or self._options.given.get("ranks") == "all"):
+            self._watches.served = self._trained
+            self._run, self._spared, self._early_configs = None, None, []
             run.close(state=state)
+
+    def hand_over(self) -> None:
+        """End an attempt that was opened too early. What it watches is watched in the next."""
+        if self._run is not None:
+            self._watches.adopt(self._run)
+        served = self._watches.served
+        self.close("finished")
+        self._watches.served = served
 
     def start_afresh(self) -> None:
         """The next `open` is that of a new handle with the same arguments."""
-        self.close("finished")
-        self._note.unlink(missing_ok=True)
-        self._run = self._name = self._id = self._writer = None
+        if not self.trained:
+            self._configs = self._early_configs + self._configs
+        self.hand_over()
+        self._run = self._name = self._id = self._writer = self._spared = None
+        self._trained, self._early_configs = False, []
 
     def stamp(self) -> dict[str, Any]:
         """What a checkpoint keeps, for `restore`."""
         return {"run_id": self._id, "name": self._name, "asked": self.asked}
 
-    def restore(self, stamp: object, *, evaluating: str | None = None) -> bool:
-        """Turn to the run that a checkpoint came from. False if this is to be another run.
+    def restore(self, *stamps: object, evaluating: str | None = None) -> Mapping[str, Any] | None:
+        """Turn to the run that a checkpoint came from, and give its stamp. None for another run.
 
         An evaluation of a run that has not finished joins it as the writer `evaluating`. It then
         neither collides with the training nor makes a killed run look finished.
         """
-        if not isinstance(stamp, Mapping) or not stamp.get("run_id") or self._options.get("writer"):
-            return False
-        if self.asked not in (None, stamp.get("asked"), stamp.get("name")):
-            return False  # the user gave another name, and so branches off
-        self._settled()
-        if self._id == stamp["run_id"] and (evaluating or not self._writer):
-            return True
-        if (found := _find(self.parent, stamp)) is None:
+        if self._options.given.get("writer"):
+            return None
+        usable = [each for each in stamps if isinstance(each, Mapping) and each.get("run_id")]
+        # With another name, the user branches off.
+        usable = [s for s in usable if self.asked in (None, s.get("asked"), s.get("name"))]
+        own = self.run_id
+        usable.sort(key=lambda stamp: (stamp["run_id"] != own, stamp.get("asked") != self.asked))
+        for stamp in usable:
+            if stamp["run_id"] != own or (self._writer and not evaluating):
+                if (found := finding.by_stamp(self.parent, stamp)) is None:
+                    continue
+                self.start_afresh()
+                self._name, self._id = found[0], stamp["run_id"]
+                self._writer = evaluating if found[1].state != "finished" else None
+                self._trained = True
+            return stamp
+        if usable:
             self.problems.inform(
-                ("elsewhere", stamp["run_id"]),
-                f"the checkpoint's run {stamp.get('name')} is not in {self.parent}, "
+                ("elsewhere", usable[0]["run_id"]),
+                f"the checkpoint's run {usable[0].get('name')} is not in {self.parent}, "
                 "so it is not continued",
             )
-            return False
-        self.start_afresh()
-        self._name, self._id = found[0], stamp["run_id"]
-        self._writer = evaluating if found[1].state != "finished" else None
-        return True
-
-    def stop_evaluating(self) -> None:
-        """Training goes to the run's own journal, and never to an evaluation's."""
-        if self._writer:
-            self.close("finished")
-            self._writer = None
-
-
-def _find(parent: Path, stamp: Mapping[str, Any]) -> tuple[str, Attempt] | None:
-    """The name and last attempt of the run with this id. Its folder may have been renamed."""
-    found = [path.parent for path in parent.glob(f"*/{files.EVENTS}")]
-    for place in sorted(found, key=lambda place: place.name != stamp.get("name")):
-        try:
-            attempts = read_attempts(place)
-        except (OSError, SteplogError):
-            continue
-        if attempts and attempts[0].start.get("run_id") == stamp["run_id"]:
-            return place.name, attempts[-1]
-    return None
+        return None

@@ -24,7 +24,7 @@ class SteplogCallback(_TrainerCallback):  # type: ignore[misc]
         self, dir: str | os.PathLike[str] = "runs", name: str | None = None, **init_arguments: Any
     ) -> None:
         self._handle = Handle(dir, name, init_arguments)
-        self._training = self._trained = self._alerted = False
+        self._training = self._alerted = False
 
     @property
     def run(self) -> Run:
@@ -37,9 +37,11 @@ class SteplogCallback(_TrainerCallback):  # type: ignore[misc]
             handle.close("interrupted")
         resumed = state.global_step > 0
         restored = resumed and handle.restore(state.stateful_callbacks.get(_STAMP))
-        if self._trained and not restored:
+        if handle.trained and not restored:
             handle.start_afresh()
-        self._training, self._trained, self._alerted = True, True, False
+        self._training, self._alerted = True, False
+        handle.open_for_training()
+        handle.note_training()
         if restored:
             self.run.rewind(state.global_step)
         handle.expect(state.max_steps)
@@ -77,13 +79,23 @@ class SteplogCallback(_TrainerCallback):  # type: ignore[misc]
 
     def _log(self, logs: dict[str, Any], state: Any) -> None:
         kind, values = "train", dict(logs)
+        if not self._training:  # it is not the epoch of weights that were loaded
+            values.pop("epoch", None)
+        epoch = {"epoch": values["epoch"]} if "epoch" in values else {}
         for prefix in ("eval", "test"):
             if own := {key: values.pop(key) for key in logs if key.startswith(f"{prefix}_")}:
                 kind = prefix
-                epoch = {"epoch": logs["epoch"]} if "epoch" in logs else {}
-                self.run.log(own | epoch, state.global_step, kind=kind)
+                self._write(own | epoch, state.global_step, kind)
         if kind == "train" or values.keys() - {"epoch"}:
-            self.run.log(values, state.global_step)
+            self._write(values, state.global_step, "train")
+
+    def _write(self, values: dict[str, Any], step: int, kind: str) -> None:
+        if self._training:
+            self.run.log(values, step, kind=kind)
+            return
+        extent = self._handle.open_for_evaluation()
+        if recorder := self.run._recorder:  # a Trainer that has not trained is at step 0
+            recorder.log_aside(values, step or extent.next_step, kind, extent.step)
 
 
 def _config(args: Any, state: Any, model: Any) -> dict[str, Any]:

@@ -1,14 +1,13 @@
 """The callback through which the logger follows its Trainer: checkpoints, stages and ends."""
 
 import math
-import os
-from collections.abc import Mapping
 from typing import Any
 
 from steplog.integrations.handle import Handle
 from steplog.integrations.lightning.bases import bases
+from steplog.integrations.lightning.checkpoints import Savers
+from steplog.integrations.lightning.scribe import Scribe
 from steplog.integrations.lightning.steps import Steps
-from steplog.records.names import series_name
 
 _STAMP = "steplog"
 _STATES = {"success": "finished", "finished": "finished", "failed": "failed"}
@@ -19,11 +18,9 @@ class Follower(*bases("Callback")):  # type: ignore[misc]
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
-        self._steps = Steps()
-        self._evaluation: str | None = None
-        self._in_batches = False
-        self._checkpoint_step: int | None = None
-        self._provisional: str | None = None
+        self.scribe = Scribe(handle)
+        self._savers = Savers(handle, [])
+        self._is_open = False
         self._error: BaseException | None = None
         self.attached = False
         """Whether a Trainer is running."""
@@ -34,53 +31,72 @@ class Follower(*bases("Callback")):  # type: ignore[misc]
             return
         others = [c for c in trainer.callbacks if not isinstance(c, Follower) or c.serves(trainer)]
         trainer.callbacks = [c for c in others if c is not self] + [self]
-        self.attached, self._evaluation, self._in_batches = True, None, False
-        self._checkpoint_step = None
-        if trainer.state.fn == "fit":
-            self._handle.stop_evaluating()
-            if not restoring and _logger_step(trainer) == 0 and self._steps.highest >= 0:
-                self._handle.start_afresh()  # the logger is used again for a new training
-                self._steps = Steps()
-        if restoring:
-            self._provisional = self._checkpoint_folder()
-        else:
+        scribe, step = self.scribe, _logger_step(trainer)
+        self.attached, self._is_open = True, False
+        scribe.fitting, scribe.evaluation = trainer.state.fn == "fit", None
+        scribe.weights_step = step or None
+        leads = getattr(trainer.logger, "_follower", None) is self
+        self._savers = Savers(self._handle, trainer.checkpoint_callbacks if leads else [])
+        if not restoring:
+            if scribe.fitting and step == 0:
+                self._begin_training()
             self._open(trainer)
 
     def serves(self, trainer: Any) -> bool:
         """Whether its logger is still one of this Trainer's."""
         return any(getattr(logger, "_follower", None) is self for logger in trainer.loggers)
 
+    def _begin_training(self) -> None:
+        if self._handle.trained:  # the logger is used again, for another training
+            self._handle.start_afresh()
+            self.scribe.steps = Steps()
+
     def _open(self, trainer: Any) -> None:
         handle, main = self._handle, self._handle.main_rank
+        begin = handle.open_for_training if self.scribe.fitting else handle.open_for_evaluation
         if trainer.global_rank == main:
-            handle.open()
+            begin()
         handle.identity = trainer.strategy.broadcast(handle.identity, src=main)
-        handle.open()
+        begin()
+        self._is_open = True
 
-    def _checkpoint_folder(self) -> str:
-        return os.path.join(self._handle.parent, self._handle.name or "", "checkpoints")
+    def _ensure_open(self, trainer: Any) -> None:
+        # Callbacks are not shown a checkpoint that holds only weights.
+        if self.attached and not self._is_open:
+            self._open(trainer)
 
     def on_load_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
-        stamp: Any = checkpoint.get(_STAMP)
-        stage = None if trainer.state.fn == "fit" else trainer.state.fn.value
-        restored = self._handle.restore(stamp, evaluating=stage)
+        handle, scribe, before = self._handle, self.scribe, self._handle.run_id
+        followers = [each for each in trainer.callbacks if isinstance(each, Follower)]
+        taken = {each._handle.run_id for each in followers[: followers.index(self)]}
+        stamps = [s for s in checkpoint.get(_STAMP, ()) if isinstance(s, dict)]
+        stamps = [s for s in stamps if s.get("run_id") not in taken]
+        if self._is_open and self._stamp() in stamps:
+            return  # the Tuner puts back the state that it saved, and has logged nothing since
+        stage = None if scribe.fitting else trainer.state.fn.value
+        stamp = handle.restore(*stamps, evaluating=stage)
+        if scribe.fitting and not stamp:
+            self._begin_training()
         self._open(trainer)
-        if restored and stage:
-            self._checkpoint_step = stamp["step"] + 1
-        elif restored:
-            self._steps = Steps(stamp["step"], stamp["batch_steps"])
-            self._steps.rewind(self._handle.open())
-        # Lightning chose the folder for checkpoints before it was known which run this is.
-        provisional, self._provisional = self._provisional, None
-        for callback in trainer.checkpoint_callbacks if provisional else ():
-            if getattr(callback, "dirpath", None) == provisional:
-                callback.dirpath = self._checkpoint_folder()
+        self._savers.follow()
+        if stamp and scribe.fitting:
+            scribe.steps = Steps(stamp["step"], stamp["apart"])
+            scribe.steps.rewind(handle.open())
+        elif stamp:
+            scribe.weights_step = stamp["step"] + 1  # Lightning restores its step only for a fit
+            if handle.run_id != before:
+                scribe.steps = Steps()
 
     def on_save_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
-        steps = {"step": self._steps.highest, "batch_steps": dict(self._steps.batch_steps)}
-        checkpoint[_STAMP] = self._handle.stamp() | steps
+        self.scribe.steps.saved_at = self.scribe.steps.highest
+        checkpoint.setdefault(_STAMP, []).append(self._stamp())
+
+    def _stamp(self) -> dict[str, Any]:
+        steps = self.scribe.steps
+        return self._handle.stamp() | {"step": steps.highest, "apart": dict(steps.apart)}
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
+        self._ensure_open(trainer)
         batches = trainer.num_training_batches / trainer.accumulate_grad_batches
         epochs = trainer.max_epochs if trainer.max_epochs and trainer.max_epochs > 0 else math.inf
         total = math.ceil(batches) * epochs if 0 < batches < math.inf else math.inf
@@ -91,36 +107,20 @@ class Follower(*bases("Callback")):  # type: ignore[misc]
 
     def on_train_batch_start(self, trainer: Any, module: Any, *args: Any) -> None:
         # A checkpoint at the end of this batch is saved before the batch's record is logged.
-        self._steps.reach(_logger_step(trainer))
-        self._evaluation = None
+        self.scribe.steps.reach(_logger_step(trainer))
+        self.scribe.evaluation = None
+        self._handle.note_training()
 
     def on_validation_start(self, trainer: Any, module: Any) -> None:
-        self._evaluation, self._in_batches = "val", True
+        self._ensure_open(trainer)
+        self.scribe.evaluation = "val"
 
     def on_test_start(self, trainer: Any, module: Any) -> None:
-        self._evaluation, self._in_batches = "test", True
-
-    def on_validation_epoch_end(self, trainer: Any, module: Any) -> None:
-        self._in_batches = False
-
-    on_test_epoch_end = on_validation_epoch_end
+        self._ensure_open(trainer)
+        self.scribe.evaluation = "test"
 
     def on_exception(self, trainer: Any, module: Any, exception: BaseException) -> None:
         self._error = exception
-
-    def place(self, metrics: Mapping[str, Any], step: int | None) -> tuple[int | None, str]:
-        """The step and the kind of a record that Lightning logs now."""
-        kind = self._evaluation
-        if not self.attached or type(step) is not int:
-            return step, "train"
-        if kind and self._in_batches:
-            return self._steps.batch_step([series_name(kind, key) for key in metrics], step), kind
-        if self._checkpoint_step is not None:  # Lightning restores its step only for a fit
-            step = self._checkpoint_step
-        elif kind != "test":
-            self._steps.reach(step)
-        keeps_names = kind and all(series_name(kind, key) == key for key in metrics)
-        return step, kind if kind and keeps_names else "train"
 
     def finalize(self, status: str) -> None:
         """End the attempt in the state that Lightning's status and the exception give."""
@@ -128,6 +128,8 @@ class Follower(*bases("Callback")):  # type: ignore[misc]
         if status == "finished" and self.attached and handle.opened:
             handle.opened.flush(5)  # a SLURM requeue: training goes on until the job is ended
             return
+        if self.attached and not (self.scribe.fitting and handle.trained):
+            self._savers.release()
         self.attached, self._error = False, None
         if handle.has_config and status != "failed":
             handle.open()

@@ -8,6 +8,8 @@ from typing import Any
 
 from steplog.integrations.handle import Handle
 from steplog.integrations.lightning.bases import bases
+from steplog.integrations.lightning.callers import called_from
+from steplog.integrations.lightning.checkpoints import last_saved
 from steplog.integrations.lightning.follower import Follower
 from steplog.run.run import Run
 
@@ -46,6 +48,8 @@ class SteplogLogger(*bases("loggers.Logger")):  # type: ignore[misc]
     @property
     def name(self) -> str:
         """The name of the run's folder. Before the run opens, the name that was asked for."""
+        if called_from("_find_last_checkpoints"):
+            return last_saved(self._handle) or ""
         return self._handle.name or ""
 
     @property
@@ -65,14 +69,20 @@ class SteplogLogger(*bases("loggers.Logger")):  # type: ignore[misc]
         """The run's folder. Asking for it opens the run."""
         return str(self.run.dir)
 
+    def watch(self, model: Any, every: int = 100) -> None:
+        """As `Run.watch`, in each attempt from now on. It does not open the run."""
+        self._handle.watch(model, every)
+
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         """Merge `params` into the run's config."""
         self._handle.log_config(params)
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         """Write a record. Its series have the names that were given to `self.log`."""
-        step, kind = self._follower.place(metrics, step)
-        self.run.log(metrics, step, kind=kind)
+        if self._follower.attached:
+            self._follower.scribe.log(metrics, step)
+        else:
+            self.run.log(metrics, step)
 
     def save(self) -> None:
         """Every record is saved when it is logged, so this only opens a run that has a config."""
@@ -85,5 +95,5 @@ class SteplogLogger(*bases("loggers.Logger")):  # type: ignore[misc]
 
     def __getstate__(self) -> dict[str, Any]:
         if multiprocessing.context.get_spawning_popen() and not self._follower.attached:
-            self._handle.close("finished")  # a launcher's process is about to take the run over
+            self._handle.hand_over()  # a launcher's process is about to take the run over
         return self.__dict__

@@ -18,7 +18,8 @@ _DERIVED = _set("best min max lowest std var count num scale delta diff ratio")
 _SMOOTHED = _set("avg average mean ema smooth smoothed running")
 _CONTEST = _set("""
     policy pg pi actor critic value vf q q1 q2 qf qf1 qf2 td entropy ent alpha surrogate
-    g d gen generator dis disc discriminator adv adversarial gan fake real gp lossg lossd gloss dloss
+    g d gen generator dis disc discriminator adv adversarial gan fake real gp
+    lossg lossd gloss dloss
 """)
 _REINFORCEMENT = _set("reward rewards rew return returns rollout episode episodic")
 _WHOLE = _set("loss losses total all overall sum batch step iter") | _SMOOTHED

@@ -21,7 +21,7 @@ class Lapse(NamedTuple):
     key: str
     step: int
     value: float
-    count: int
+    points: int
     ever_finite: bool
     lasts: bool
     severity: Severity
@@ -66,11 +66,11 @@ def describe(lapses: Sequence[Lapse]) -> Note | None:
         text = f"{first.key} has been {what} since its first point, at step {step:,}"
     elif first.lasts:
         text = f"{first.key} became {what} at step {step:,}"
-        text += " and never recovered" if first.count > 1 else ""
+        text += " and never recovered" if first.points > 1 else ""
     else:
         text = f"{first.key} was {what} at step {step:,}"
-        later = counted(first.count - 1, "later point")
-        text += f" and not finite at {later}" if first.count > 1 else " and finite again after it"
+        later = counted(first.points - 1, "later point")
+        text += f" and not finite at {later}" if first.points > 1 else " and finite again after it"
     if others := [each.key for each in rest if each.severity == first.severity or each.lasts]:
         text += f" ({listed(others)} also went non-finite)"
     return Note("nonfinite", first.severity, first.key, step, text)

@@ -1,0 +1,69 @@
+"""Validation that turned for the worse while training kept improving."""
+
+from statistics import median
+from typing import NamedTuple
+
+from steplog.analysis.detect.curve import Curve, scatter
+from steplog.read.goals import Goal
+
+NOISES = 4.0
+SHARE_OF_LEVEL = {"min": 0.05, "max": 0.02}
+SHARE_OF_PROGRESS = 0.02
+TRAINING_GAIN = 0.05
+LEAST_POINTS, LEAST_AFTER = 5, 3
+
+
+class Overfit(NamedTuple):
+    key: str
+    step: int
+    best: float
+    end: float
+    end_step: int
+    training_key: str
+    training_then: float
+    training_now: float
+
+
+def overfit(validation: Curve, goal: Goal, training: Curve) -> Overfit | None:
+    """`training` is a loss."""
+    if min(len(validation), len(training)) < LEAST_POINTS or not _same_axis(validation, training):
+        return None
+    sign, width = (1 if goal == "min" else -1), validation.width
+    levels = [sign * level for level in validation.levels]
+    lowest = min(range(len(levels)), key=levels.__getitem__)
+    last = max(LEAST_AFTER, width)
+    if (lowest + 1) * width + last > len(validation):
+        return None
+    tail = [sign * value for value in validation.part(len(validation) - last, len(validation))]
+    low = levels[lowest]
+    rise = median(tail) - low
+    if rise <= max(SHARE_OF_LEVEL[goal] * abs(low), SHARE_OF_PROGRESS * (levels[0] - low)):
+        return None
+    noise = scatter(validation.part(max(lowest * width, len(validation) - 400), len(validation)))
+    later = levels[(lowest + len(levels) + 1) // 2 :]
+    if rise <= NOISES * noise or min(*tail, *later) - low < rise / 4:
+        return None
+    first = max(0, lowest - 1) * width
+    near = validation.part(first, (lowest + 2) * width)
+    best = min(range(len(near)), key=lambda n: sign * near[n])
+    step, end_step = validation.steps[first + best], validation.steps[-1]
+    then, now = _level_at(training, step), _level_at(training, end_step)
+    if then - now <= TRAINING_GAIN * abs(then):
+        return None
+    return Overfit(
+        validation.key, step, near[best], sign * tail[-1], end_step, training.key, then, now
+    )
+
+
+def _same_axis(validation: Curve, training: Curve) -> bool:
+    """False for values by the validation batch or the epoch, whose steps count those."""
+    first, last, trained = validation.steps[0], validation.steps[-1], training.steps[-1]
+    slack = 2 * (trained - training.steps[0]) / (len(training) - 1)
+    counts = last - first < len(validation)
+    return bool(last <= trained + slack and (not counts or last >= trained - slack))
+
+
+def _level_at(curve: Curve, step: int) -> float:
+    place, reach = min(curve.place(step), len(curve) - 1), min(len(curve) // 40, 500)
+    reach = min(reach, place) if place < len(curve) - 1 else reach
+    return median(curve.part(place - reach, place + reach + 1))

@@ -1,0 +1,99 @@
+"""The resume audit: steps that were done again should give the values that they gave before."""
+
+from collections.abc import Mapping, Sequence
+from statistics import median
+from typing import NamedTuple
+
+import polars as pl
+
+from steplog.analysis.digest import Note
+from steplog.analysis.phrases import apart, listed, number
+from steplog.analysis.roles import is_rate
+from steplog.read.cuts import last_at_each_step
+
+TOLERANCE = 2e-3
+RATE_TOLERANCE = 1e-5
+EARLY_STEPS = 20
+SUDDEN = 30.0
+
+_MOST_COMPARED = 5000
+_FOLLOWING = 10
+
+
+class Difference(NamedTuple):
+    """The first replayed point that differs. `share` is the relative difference from there on."""
+
+    key: str
+    step: int
+    old: float
+    new: float
+    share: float
+    at_once: bool
+
+
+def replayed(points: pl.DataFrame, begin: int, end: int) -> list[tuple[int, float, float]]:
+    """The step, old value and new value of what an attempt with the `seq`s `begin` to `end` redid.
+
+    `points` is a raw series. A start from scratch restored nothing, and so replays nothing.
+    """
+    split, stop = (points["seq"].search_sorted(seq) for seq in (begin, end))
+    if not 0 < split < stop or points["step"][split] <= points["step"][0]:
+        return []
+    columns = points.select("step", pl.col("value").cast(pl.Float64))
+    new = columns.slice(split, min(stop - split, _MOST_COMPARED))
+    old = columns.head(split)
+    old = old.filter(old["step"].is_between(new["step"].min(), new["step"].max()))
+    if not old.height:
+        return []
+    before = dict(last_at_each_step(old).iter_rows())
+    rows = last_at_each_step(new).iter_rows()
+    pairs = ((step, before[step], value) for step, value in rows if step in before)
+    return [pair for pair in pairs if abs(pair[1]) + abs(pair[2]) < float("inf")]
+
+
+def difference(key: str, pairs: Sequence[tuple[int, float, float]]) -> Difference | None:
+    """Rounding errors grow step by step, so a late difference counts only if it is sudden."""
+    exact = is_rate(key)
+    tolerance = RATE_TOLERANCE if exact else TOLERANCE
+    # A loss that passes through zero has no relative error to speak of there.
+    size = 0.0 if exact or not pairs else median(abs(old) for _, old, _ in pairs)
+    shares = [abs(new - old) / (max(abs(old), abs(new), size) or 1.0) for _, old, new in pairs]
+    worst = 0.0
+    for place, share in enumerate(shares):
+        early = not place or pairs[place][0] - pairs[0][0] <= EARLY_STEPS
+        if share > tolerance and (exact or early or share > SUDDEN * worst):
+            following = median(shares[place : place + _FOLLOWING])
+            # One value alone may be a mean over a window that the restart cut short.
+            if following > tolerance / 2 and any(n > tolerance for n in shares[place + 1 :] or [1]):
+                while place and shares[place - 1] > tolerance / 20:
+                    place -= 1
+                return Difference(key, *pairs[place], following, not place)
+        worst = max(worst, share)
+    return None
+
+
+def describe(
+    attempt: str,
+    telling: Sequence[Difference],
+    others: Sequence[str],
+    changes: Mapping[str, tuple[object, object]],
+    *,
+    rate_compared: bool,
+) -> Note:
+    """`telling` are the differences that prove a mismatch, and `others` the rest that differ."""
+    first = min(telling, key=lambda each: (not is_rate(each.key), each.step))
+    new, old = apart(first.new, first.old)
+    text = f"{attempt} did not repeat the steps it redid: from step {first.step:,}, {first.key} "
+    text += f"differs by about {number(100 * first.share, 2)}% (first {new}, where it was {old})"
+    if rest := [*(each.key for each in telling if each is not first), *others]:
+        text += f", and {listed(rest)} differ{'s' * (len(rest) == 1)} too"
+    if changes:
+        named = [f"{key} ({before} to {after})" for key, (before, after) in changes.items()]
+        text += f"; {listed(named)} changed between the attempts"
+    if is_rate(first.key):
+        text += "; if no new rate was intended, check that the scheduler was restored"
+    else:
+        suspects = ["the data order", "the optimizer"][:: 1 if first.at_once else -1]
+        text += "; the learning rate is the same, so check" if rate_compared else "; check"
+        text += f" that {listed(suspects + ['the scheduler'] * (not rate_compared))} were restored"
+    return Note("resume_mismatch", "warning", first.key, first.step, text)

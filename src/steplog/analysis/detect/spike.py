@@ -1,0 +1,97 @@
+"""A value that leaps far out of a series' own noise."""
+
+import math
+from statistics import median
+from typing import NamedTuple
+
+import polars as pl
+
+from steplog.analysis.detect.curve import Curve, quantile, scatter
+
+NOISES = 6.0
+"""How many times the high jumps around it a spike's jump must be."""
+HIGH_JUMP = 0.98
+TAILS = 2.0
+"""The same for the logarithms, which is what holds back losses with a heavy tail."""
+LEAST_SHARE_OF_LEVEL = 0.25
+LEAST_SHARE_OF_PROGRESS = 0.05
+LEAST_POINTS = 12
+
+_BEFORE = 7  # the points whose median a jump is measured from
+_AROUND = 200
+_AFTERMATH = 10
+_MOST_CANDIDATES = 40
+_LONGEST_RECOVERY = 2000
+
+_JUMP = pl.col("value") - pl.col("value").rolling_median(_BEFORE, min_samples=4).shift()
+_USUAL = pl.col("jump").abs().rolling_mean(32, min_samples=1).shift()
+
+
+class Spike(NamedTuple):
+    """`step` is where it began. `back` is the first step at the old level, if there is one."""
+
+    key: str
+    step: int
+    level: float
+    peak: float
+    peak_step: int
+    back: int | None
+    place: int
+    points: int
+
+
+def spikes(curve: Curve) -> list[Spike]:
+    """Each spike, in order. Among very many, the most abrupt ones."""
+    if len(curve) < LEAST_POINTS:
+        return []
+    jumps = curve.values.to_frame("value").select(jump=_JUMP)
+    abrupt = jumps.select(pl.col("jump") / _USUAL).to_series()
+    # Any spike passes this cheap test, and so few points are left for the careful one.
+    places = (abrupt.fill_nan(0.0) > NOISES).arg_true()
+    if len(places) > _MOST_CANDIDATES:
+        places = places.gather(abrupt.gather(places).arg_sort().tail(_MOST_CANDIDATES)).sort()
+    found: list[Spike] = []
+    for place in places.to_list():
+        within = found and place <= found[-1].place + found[-1].points
+        if not within and (spike := _judge(curve, jumps.to_series(), place)):
+            found.append(spike)
+    return found
+
+
+def _judge(curve: Curve, jumps: pl.Series, candidate: int) -> Spike | None:
+    level = median(curve.part(candidate - 2 * _BEFORE, candidate))
+    level = min(level, median(curve.part(candidate - _BEFORE, candidate)), key=abs)
+    ahead = curve.part(candidate, candidate + _AFTERMATH)
+    progress = max(curve.levels[0], curve.values[0]) - level
+    least = max(LEAST_SHARE_OF_LEVEL * abs(level), LEAST_SHARE_OF_PROGRESS * progress)
+    if max(ahead) - level <= least:
+        return None
+    start = max(_BEFORE, candidate - _AROUND)
+    near = jumps.slice(start, candidate + _AROUND - start).to_list()
+    before, after = near[: max(0, candidate - start)], near[candidate - start + _AFTERMATH :]
+    if len(before) + len(after) < 2:
+        return None
+    # What follows a spike is often rough, and what precedes it may just have been calm.
+    high = max(quantile(before + after, HIGH_JUMP), 0.0)
+    high = max(high, 2 * scatter(curve.part(candidate - 30, candidate)))
+    least = max(least, NOISES * high)
+    if level > 0 and min(ahead) >= 0:
+        least = max(least, level * math.expm1(min(TAILS * math.log1p(high / level), 700)))
+    if max(ahead) - level <= least:
+        return None
+    # It must stay up from its first point to its peak, or the candidate was noise ahead of it.
+    top = next(n for n, value in enumerate(ahead) if value - level > least)
+    if any(value - level <= 2 * high for value in ahead[:top]):
+        return None
+    return _follow(curve, candidate, level, level + max(high, 0.1 * abs(level)))
+
+
+def _follow(curve: Curve, place: int, level: float, normal: float) -> Spike:
+    values = curve.part(place, place + _LONGEST_RECOVERY)
+    points = next((n for n, value in enumerate(values) if n and value <= normal), len(values))
+    top = max(range(points), key=values.__getitem__)
+    steps = curve.steps
+    back = steps[place + points] if points < len(values) else None
+    return Spike(
+        curve.key, steps[place], level, values[top], steps[place + top], back, place, points
+    )

@@ -18,7 +18,7 @@ def main():
     counts = [torch.arange(first, first + 16) % 64 for first in range(64)]
     data = [{"input_ids": count, "labels": count} for count in counts]
     size = {"vocab_size": 64, "n_positions": 16, "n_embd": 32, "n_layer": 1, "n_head": 2}
-    checkpoints = args.dir / "counting-checkpoints"
+    checkpoints = args.dir / "counting" / "checkpoints"
     trainer = Trainer(
         GPT2LMHeadModel(GPT2Config(**size, bos_token_id=0, eos_token_id=0)),
         TrainingArguments(
@@ -33,7 +33,7 @@ def main():
         ),
         train_dataset=data[8:],
         eval_dataset=data[:8],
-        callbacks=[SteplogCallback(args.dir, name="counting")],
+        callbacks=[SteplogCallback(args.dir, name="counting", resume=True)],
     )
     trainer.train(resume_from_checkpoint=any(checkpoints.glob("checkpoint-*")))
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from datetime import datetime
 from typing import Any
 
@@ -26,7 +27,7 @@ def value_of(text: str) -> Any:
         return found
     if len(text) > _LONGEST_NUMBER:
         return text
-    bare = text.strip().replace("−", "-")
+    bare = unicodedata.normalize("NFKC", text).strip().replace("−", "-")
     if bare.lower() in _WORDS:
         return _WORDS[bare.lower()]
     if bare.endswith("%") and (found := _number(f"{bare[:-1].rstrip()}e-2")) is not None:
@@ -72,7 +73,9 @@ def unix_time(value: Any) -> float | None:
     if (count := seconds(value)) is not None:
         scaled = (count / unit for unit in (1, 1e3, 1e6, 1e9))
         return next((time for time in scaled if _EARLIEST < time < _LATEST), None)
+    if type(value) is not str:
+        return None
     try:
-        return datetime.fromisoformat(value.strip()).timestamp() if type(value) is str else None
+        return datetime.fromisoformat(value.strip().replace("/", "-", 2)).timestamp()
     except (ValueError, OverflowError, OSError):
         return None

@@ -91,7 +91,9 @@ def state_files(folder: Path, names: Iterable[str]) -> list[Path]:
 def _load(path: Path) -> Any:
     if path.stat().st_size > MAX_LINE:
         raise ValueError(textfile.TOO_LONG)
-    return jsontext.parse(textfile.decode(path.read_bytes()))
+    if not (text := textfile.decode(path.read_bytes())).strip():
+        raise ValueError("it is empty")
+    return jsontext.parse(text)
 
 
 def _state(path: Path) -> dict[str, Any]:

@@ -65,7 +65,7 @@ def sniff(path: Path, size: int = textfile.HEAD) -> Sniffed | None:
         return None
     if objects := first_objects(head):
         return _of_objects(JsonLinesLog, path, objects)
-    if first.startswith(("{", "[")) or "\0" in head[:64]:
+    if first.startswith(("{", "[")) or "\0" in first:
         return None
     lines = re.split(r"\r\n?|\n", head, maxsplit=layout.LINES_IN_HEAD)[: layout.LINES_IN_HEAD]
     if (found := layout.find_layout(lines)) is None:

@@ -47,6 +47,10 @@ def lines(path: Path, offset: int = 0, number: int = 1) -> Iterator[Line]:
     with path.open("rb") as file:
         encoding, errors = _encoding(file.read(4))
         size, due = file.seek(0, 2), offset + _PROGRESS_EVERY
+        pair = "\r\n".encode(encoding)
+        file.seek(max(0, offset - len(pair) // 2))
+        if offset and file.read(len(pair)) == pair:  # the last read stopped between the two
+            offset += len(pair) // 2
         file.seek(offset)
         stream = io.TextIOWrapper(file, encoding, errors, newline="")
         while offset < size and (text := stream.readline(MAX_LINE + 1)):

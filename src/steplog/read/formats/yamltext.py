@@ -25,7 +25,7 @@ def parse(text: str) -> Any:
         return None if root is None else _Tree().convert(root, ())
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, OverflowError) as error:  # the latter from an escape such as \U9999...
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         raise ValueError(f"it is not YAML{place}") from None

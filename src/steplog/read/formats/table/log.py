@@ -77,7 +77,9 @@ class TableLog(ForeignLog):
             again = layout.header_in(row.cells) if row.cells and not start.isdigit() else None
             if again and (again == found.names or layout.names_step(again)):
                 names = self._checked(again, row.line.number)
-            elif start != "#" or len(row.cells) >= len(names):  # else a comment
+            elif start not in ("#", "`") or len(row.cells) >= len(
+                names
+            ):  # else a comment or a fence
                 yield names, row
 
     def _checked(self, names: Names, line: int) -> Names:

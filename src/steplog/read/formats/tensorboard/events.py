@@ -1,6 +1,7 @@
 """The events of a run's files, as records."""
 
 import math
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from steplog.read.formats.configs import Configs
 from steplog.read.formats.tensorboard import values
 from steplog.read.formats.tensorboard.folder import Part
 from steplog.read.formats.tensorboard.framing import Records, record_at
+from steplog.read.formats.tensorboard.scalars import Scalars
 from steplog.read.log import StartOverError
 from steplog.records.problems import SteplogError
 from steplog.records.text import Text
@@ -26,7 +28,7 @@ class EventFile:
     """Reads what is new in one of a run's files. `later` names the files that come after it.
 
     Several files can grow at once. Reading them in turns gives what one pass would, unless they
-    share a series or one has a START: then it raises StartOverError.
+    share a series or a later one is a restart: then it raises StartOverError.
     """
 
     def __init__(
@@ -37,7 +39,12 @@ class EventFile:
         files = into.state.setdefault("files", {})
         self._state = files.setdefault(self._name, {"reported": -1})
         self._is_followed = any(name in files for name in later)
-        self._is_purged = any("started" in files.get(name, ()) for name in later)
+        folder = os.path.dirname(self._name)
+        self._is_superseded = any(
+            "started" in state or os.path.dirname(name) == folder
+            for name, state in files.items()
+            if name in later and "marked" in state
+        )
         self._writers: dict[str, str] = into.state.setdefault("writers", {})  # by series
         self._plugins: dict[str, str] = into.state.setdefault("plugins", {})
         self._series: dict[str, str] = {}  # by tag
@@ -45,7 +52,10 @@ class EventFile:
     def read(self) -> None:
         records = Records(self._path, self._into.offsets.get(self._name, 0), self._damage)
         known, add, parse = self._series, self._into.add, Event.FromString
+        scalars = Scalars(self._into)
         for offset, payload in records:
+            if scalars.take(payload):
+                continue
             try:
                 event = parse(payload)
             except (DecodeError, UnicodeDecodeError):
@@ -61,10 +71,13 @@ class EventFile:
                 except (ValueError, DecodeError) as fault:
                     self._damage(offset, f"{values.text(value.tag)!r}: {fault}")
             if found:
+                if len(found) == 1 and value.tag in known:
+                    scalars.note(value.tag, known[value.tag])
                 time = event.wall_time
                 add(event.step, found, time=time if 0 < time < math.inf else None)
             elif event.session_log.status == _START and self._part == Part():
                 self._start(event.step)
+        scalars.flush()
         self._into.offsets[self._name] = records.end
 
     def _other(self, value: Any, offset: int, place: int) -> dict[str, Any]:
@@ -91,7 +104,7 @@ class EventFile:
         """A tag's series. If an earlier file wrote to it too, this file is a restart."""
         series = self._series[tag] = self._part.name(values.text(tag))
         writer = self._writers.get(series, self._name)
-        if self._is_purged or writer in self._later:
+        if self._is_superseded or writer in self._later:
             raise StartOverError
         if writer != self._name and "marked" not in self._state:
             self._into.resume()
@@ -104,7 +117,7 @@ class EventFile:
             raise StartOverError
         if self._writers:
             self._into.rewind(max(step - 1, -(2**63)))
-            self._state.update(marked=True, started=True)
+        self._state.update(marked=True, started=True)
 
     def _damage(self, offset: int, fault: str) -> None:
         if offset > self._state["reported"]:  # damage at the end is met again by the next read

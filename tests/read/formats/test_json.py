@@ -1,0 +1,201 @@
+import json
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import steplog
+from steplog.compat import MetricsLogger
+from steplog.read import lines
+from steplog.read.formats import jsontext, textfile
+
+
+def jsonl(*rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def test_the_original_metrics_logger(saved, shown):
+    """Imitates it: a flat config, local times, bare NaN, and no file but metrics.jsonl."""
+    stamp = {"timestamp": "2026-03-01T12:00:00.5", "elapsed": 1.5}
+    config = {"loss": "mse", "model": {"depth": 2}, "hf_token": "hf_" + "aB3" * 12}
+    text = jsonl(
+        {"type": "config", **config, "slug": "calm-heron", "git_hash": None, **stamp},
+        {"type": "train", "step": 5, "epoch": 0, "loss": math.nan, "mem/rss": 1.0, **stamp},
+        {"type": "val", "step": 5, "epoch": 0, "loss": 2.0, "val/acc": 0.5, **stamp},
+        {"type": "Probe", "layer": {"a": 3}, **stamp},
+        {"type": "train", "loss": 1.0, **stamp},
+    )
+    run = steplog.load_run(saved(text, "metrics.jsonl").parent)
+    assert shown(run) == {
+        "epoch": [(5, 0)],
+        "loss": [(5, "nan"), (6, 1.0)],
+        "mem/rss": [(5, 1.0)],
+        "val/loss": [(5, 2.0)],
+        "val/acc": [(5, 0.5)],
+        "Probe/layer/a": [(5, 3)],
+    }
+    assert run.config == config | {"hf_token": "[redacted]"}
+    assert run.series("val/loss")["elapsed"].to_list() == [1.5]
+
+
+def test_a_copy_of_a_journal_reads_like_its_run(tmp_path, start, saved, shown):
+    with start(config={"lr": 0.1}) as run:
+        for step in range(4):
+            run.log({"loss": math.inf if step == 1 else step}, step)
+        run.rewind(1)
+        run.log({"loss": 9}, 1, kind="val")
+    with MetricsLogger(tmp_path / "flat") as logger:
+        logger.log_config(lr=0.1)
+        logger.log_val(3, loss=math.nan)
+    for folder in (run.dir, logger.run_dir):
+        copy = steplog.load_run(saved((folder / "metrics.jsonl").read_bytes(), "copy.jsonl"))
+        assert (copy.format, shown(copy), copy.config) == ("jsonl", shown(folder), {"lr": 0.1})
+
+
+SHAPES = {
+    "no step": ([{"loss": 2.0}, {"loss": 1.0}], {"loss": [(0, 2), (1, 1)]}),
+    "nested": ([{"trainer": {"global_step": 4}, "a": {"b": 1}}], {"a/b": [(4, 1)]}),
+    "upper case": ([{"STEP": 4, "LOSS": 1.0}], {"loss": [(4, 1)]}),
+    "numbers as text": ([{"step": "4", "loss": "NaN"}], {"loss": [(4, "nan")]}),
+    "wandb's history": (
+        [{"_step": 4, "_runtime": 1, "_timestamp": 1.7e9, "a": 1}],
+        {"a": [(4, 1)]},
+    ),
+    "split": (
+        [{"iter": 1, "split": "train", "a": 1}, {"iter": 1, "split": "dev", "a": 2}],
+        {"a": [(1, 1)], "dev/a": [(1, 2)]},
+    ),
+    "an episode's length is no step": (
+        [{"episode": 1, "steps": 200}, {"episode": 2, "steps": 9}],
+        {"steps": [(1, 200), (2, 9)]},
+    ),
+    "fractions of epochs": (
+        [{"epoch": 0.5, "a": 1}, {"epoch": 1.0, "a": 2}],
+        {"epoch": [(0, 0.5), (1, 1)], "a": [(0, 1), (1, 2)]},
+    ),
+    "a summary of an epoch": (
+        [{"step": 70, "a": 1}, {"epoch": 1, "b": 2}],
+        {"a": [(70, 1)], "epoch": [(70, 1)], "b": [(70, 2)]},
+    ),
+    "a count within epochs": (
+        [{"epoch": e, "batch": b, "a": 1} for e in (0, 1) for b in (0, 1)],
+        {"epoch": [(0, 0), (1, 0), (2, 1), (3, 1)], "a": [(n, 1) for n in range(4)]},
+    ),
+    "a late evaluation": (
+        [{"step": 9, "val_a": 1}, {"step": 9, "a": 1}, {"step": 4, "val_a": 2}],
+        {"val_a": [(4, 2), (9, 1)], "a": [(9, 1)]},
+    ),
+    "a restart": (
+        [{"step": n, "a": a} for n, a in ((1, 1), (2, 1), (3, 1), (2, 5))],
+        {"a": [(1, 1), (2, 5)]},
+    ),
+    "mmcv, whose validation counts its own batches": (
+        [
+            {"mode": "train", "epoch": 1, "iter": 50, "data_time": 1},
+            {"mode": "val", "epoch": 1, "iter": 7, "mAP": 2},
+        ],
+        {"epoch": [(50, 1)], "data_time": [(50, 1)], "val/mAP": [(50, 2)]},
+    ),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("listed", [False, True])
+def test_ordinary_shapes(saved, shown, shape, listed):
+    rows, expected = SHAPES[shape]
+    run = steplog.load_run(saved(json.dumps(rows, indent=1) if listed else jsonl(*rows)))
+    assert (shown(run), run.damage) == (expected, [])
+
+
+def test_a_first_line_without_a_step_turns_out_to_be_the_config(saved, shown):
+    path = saved(jsonl({"lr": 0.1, "batch_size": 8}))
+    run = steplog.load_run(path)
+    assert run.keys == ["lr", "batch_size"]
+    with path.open("a") as file:
+        file.write(jsonl({"step": 1, "loss": 2.0}))
+    run.refresh()
+    assert (shown(run), run.config) == ({"loss": [(1, 2.0)]}, {"lr": 0.1, "batch_size": 8})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_a_growing_file_is_parsed_once(saved, shown, encoding, monkeypatch):
+    rows = [{"step": n, "é😀": n} for n in range(24)]
+    text = "".join(json.dumps(row, ensure_ascii=False) + "\r\n" for row in rows) + "oops\n"
+    data = text.encode(encoding)
+    done = len(data) * 7 // 8
+    path = saved(data[:done])
+    run = steplog.load_run(path)
+    assert run.damage == []
+    starts, read = [], textfile.lines
+    monkeypatch.setattr(textfile, "lines", lambda *args: starts.append(args[1]) or read(*args))
+    for end in [*range(done + 7, len(data), 7), len(data)]:
+        with path.open("ab") as file:
+            file.write(data[path.stat().st_size : end])
+        run.refresh()
+    assert shown(run, raw=True) == {"é😀": [(n, n) for n in range(24)]}
+    assert [fault.split(": ")[0] for fault in run.damage] == [f"{path}, line 25"]
+    assert min(starts) > len(data) // 2
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"step": 2, "a"\n', "not JSON"),
+        ('{"step": 2, "a', "not JSON"),  # torn, and the next job appended to it
+        ("\0" * 50, "not JSON"),
+        ('{"step": 2, "b": {"a": 2}\n', "not JSON"),
+        ("[2]\n", "not a JSON object"),
+        ('{"step": 2.5, "a": 2}\n', "2.5 is not a whole number"),
+        ('{"step": 1e30, "a": 2}\n', "not a whole number"),
+        ('{"a": 2}\n', "no step"),
+        ('{"step": 2, "a": ' + "[" * 64 + "]" * 64 + "}\n", "more than 64 deep"),
+        ('{"step": 2, "a": ' + "[" * 100_000 + "\n", "more than 64 deep"),
+    ],
+    ids=range(10),
+)
+def test_a_damaged_line_costs_only_itself(saved, shown, line, cause):
+    path = saved(jsonl({"step": 1, "a": 1}) + line + jsonl({"step": 3, "a": 3}))
+    run = steplog.load_run(path)
+    assert shown(run) == {"a": [(1, 1), (3, 3)]}
+    (fault,) = run.damage
+    assert fault.startswith(f"{path}, line 2: ")
+    assert cause in fault
+
+
+def test_a_line_past_the_limit_costs_only_itself(saved, shown):
+    long = {"step": 2, "a": "x" * lines.MAX_LINE}
+    run = steplog.load_run(saved(jsonl({"step": 1, "a": 1}, long, {"step": 3, "a": 3})))
+    assert shown(run) == {"a": [(1, 1), (3, 3)]}
+    assert run.damage[0].endswith("line 2: it is over 64 MiB long")
+
+
+def test_pythons_own_spellings_are_read_outside_strings():
+    found = jsontext.parse('{"nan": nan, "b": -inf, "c": "inf \\" nan", "d": "\\ud800"}')
+    assert math.isnan(found.pop("nan"))
+    assert found == {"b": -math.inf, "c": 'inf " nan', "d": "\\ud800"}
+
+
+KEYS = st.sampled_from(["step", "epoch", "type", "time", "elapsed", "config", "key", "value", "a"])
+VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.sampled_from(["\ud800", "config", "val", ""]),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(KEYS | st.text(max_size=2), inner, max_size=3)
+    ),
+    max_leaves=4,
+)
+LINES = st.dictionaries(KEYS, VALUES).map(lambda row: json.dumps(row).encode()) | st.binary()
+
+
+@given(st.lists(LINES, max_size=6))
+def test_no_line_spoils_another(tmp_path_factory, shown, noise):
+    first, last = (json.dumps({"step": n, "mine": n}).encode() for n in (1, 2))
+    path = tmp_path_factory.mktemp("fuzz") / "log.jsonl"
+    path.write_bytes(b"\n".join([first, *noise, last]))
+    run = steplog.load_run(path)
+    assert shown(run, raw=True)["mine"] == [(1, 1), (2, 2)]
+    json.dumps(run.config, allow_nan=False)

@@ -112,6 +112,13 @@ def test_a_secret_that_was_met_once_is_known_anywhere():
     assert redactor.text("0123456789abcdef /home/someone") == f"{REDACTED} /home/someone"
 
 
+def test_a_secret_that_was_taught_is_known_whatever_it_looks_like():
+    redactor = Redactor({})
+    for secret in ("/topic", ""):
+        redactor.learn(secret)
+    assert redactor.text("POST /topic failed") == f"POST {REDACTED} failed"
+
+
 def test_no_file_and_no_output_of_a_real_run_holds_a_secret(tmp_path):
     (tmp_path / "train.py").write_text(
         "import sys, steplog, omegaconf\n"

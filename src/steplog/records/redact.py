@@ -41,7 +41,12 @@ class Redactor:
         self._known: tuple[str, ...] = ()
         for name, value in environ.items():
             if is_secret(name, value):
-                self._learn(value)
+                self._meet(value)
+
+    def learn(self, secret: str) -> None:
+        """Remove this text from all that is redacted from now on, whatever it looks like."""
+        if secret and secret not in self._known:
+            self._known = tuple(sorted((*self._known, secret), key=len, reverse=True))
 
     def tree(self, value: Any) -> Any:
         """A redacted copy of JSON data."""
@@ -78,7 +83,7 @@ class Redactor:
         if value is None or isinstance(value, bool):
             return value
         if named or ((inside or hinted) and looks_random(value)):
-            self._learn(str(value))
+            self._meet(str(value))
         elif not inside:  # a user's name beside a password is hidden there, but not elsewhere
             return value
         return REDACTED
@@ -104,12 +109,12 @@ class Redactor:
             return [self._scrub(item) for item in value]
         return self.text(value) if isinstance(value, str) else value
 
-    def _learn(self, secret: str) -> None:
+    def _meet(self, secret: str) -> None:
         # A short value, a plain word or a path would also match ordinary text.
         plain_word = secret.isalpha() and secret.islower() and len(secret) < 2 * _SHORTEST_KNOWN
         ordinary = plain_word or len(secret) < _SHORTEST_KNOWN or secret.startswith("/")
-        if not ordinary and secret not in self._known:
-            self._known = tuple(sorted((*self._known, secret), key=len, reverse=True))
+        if not ordinary:
+            self.learn(secret)
 
 
 def _hide_assignments(text: str) -> str:

@@ -1,0 +1,71 @@
+"""`steplog ui` and `steplog report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from steplog.cli import options, screen
+from steplog.records.problems import require
+
+
+def ui(
+    folder: options.Folder = options.RUNS,
+    port: Annotated[
+        int | None,
+        typer.Option(
+            "--port",
+            min=0,
+            max=65535,
+            metavar="N",
+            help="By default 7007, or the next free one. With 0, any free one.",
+        ),
+    ] = None,
+    host: Annotated[
+        str,
+        typer.Option(
+            "--host", metavar="ADDRESS", help="Any but a loopback address needs the printed token."
+        ),
+    ] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option("--allow-host", metavar="NAME", help="The name of a proxy in front of it."),
+    ] = None,
+    no_open: Annotated[bool, typer.Option("--no-open", help="Do not open a browser.")] = False,
+) -> None:
+    """Serve the dashboard."""
+    from steplog.ui import address, page
+
+    options._must_exist(folder)
+    document = page.dashboard()
+    with address.listen(host, port) as place:
+        for module in ("polars", "starlette", "uvicorn"):
+            require(module, "view")
+        from steplog.ui.app import serve
+
+        if port is None and place.port != address.USUAL_PORT:
+            screen.note(f"port {address.USUAL_PORT} is in use, so this is on {place.port}")
+        screen.no_status()
+        print(f"{screen.clean(folder)} is at {place.url}  (Ctrl-C stops it)", flush=True)
+        if not no_open:
+            address.open_browser(place.url)
+        serve(folder, document, place, allow_host or ())
+
+
+def report(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE.html", help="The file to write.")
+    ],
+    folder: options.Folder = options.RUNS,
+    where: options.Where = None,
+) -> None:
+    """Write the dashboard as one offline file."""
+    require("polars", "view")
+    from steplog.ui.report import write_report
+
+    options._must_exist(folder)
+    written = write_report(folder, output, " ".join(where or ()), screen.counting)
+    for note in written.notes:
+        screen.note(note)
+    runs = f"{written.runs:,} run{'s' * (written.runs != 1)}"
+    screen.show([f"wrote {screen.clean(output)}: {runs}, {written.size / 1e6:.1f} MB"])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from statistics import median
 
 from steplog.analysis.detect.curve import Curve
-from steplog.analysis.detect.divergence import Divergence, divergence
+from steplog.analysis.detect.divergence import Divergence, divergence, is_beyond_start
 from steplog.analysis.detect.overfit import overfit
 from steplog.analysis.detect.restarts import restarted
 from steplog.analysis.detect.spike import Spike, spikes
@@ -32,16 +32,15 @@ def curve_notes(
         for spike in spikes(curve(key))
         if not (rise and (spike.back is None or spike.back >= rise.step))
         and not _follows(spike, mismatches, curve(key))
-        and not _is_scheduled(roles, curve, key, spike.step, 3)
+        and not _is_scheduled(roles, curve, spike)
     ]
     notes = []
     if lapse and lapse.severity == "error" and lapse.step is not None:
         lead = rise or next((s for s in found if s.back is None and s.step <= lapse.step), None)
         ended = lead and curve(lead.key).steps[-1] <= lapse.step + _spacing(curve(lead.key))
         if lead and lead.step <= lapse.step and (ended or lead is rise):
-            low, high = (lead.low, lead.end) if isinstance(lead, Divergence) else lead[2:4]
             who = "it" if lead.key == lapse.key else lead.key
-            clause = f", after {who} rose from {number(low)} to {number(high)}"
+            clause = f", after {who} rose from {number(lead.low)} to {number(lead.high)}"
             lapse, rise = lapse.adding(f"{clause}, starting at step {lead.step:,}"), None
             found = [spike for spike in found if spike.back is not None]
     if rise:
@@ -55,20 +54,20 @@ def curve_notes(
 def _rises(roles: Roles, curve: Curves) -> list[Divergence]:
     falling = roles.losses or [key for key, goal in roles.validation.items() if goal == "min"]
     found = (divergence(curve(key), objective=key in roles.objectives) for key in falling)
-    return [
-        rise
-        for rise in found
-        if rise and (rise.beyond_start or not _is_scheduled(roles, curve, rise.key, rise.step, 20))
-    ]
+    return [rise for rise in found if rise and not _is_scheduled(roles, curve, rise)]
 
 
 def _spacing(curve: Curve) -> int:
     return max(1, int(curve.steps[-1] - curve.steps[0]) // max(1, len(curve) - 1))
 
 
-def _is_scheduled(roles: Roles, curve: Curves, key: str, step: int, points: int) -> bool:
-    slack = max(points, curve(key).width) * _spacing(curve(key))
-    return any(restarted(curve(rate), step, slack) for rate in roles.rates)
+def _is_scheduled(roles: Roles, curve: Curves, rise: Spike | Divergence) -> bool:
+    """Whether a restart of the learning rate explains it."""
+    loss = curve(rise.key)
+    if is_beyond_start(loss, rise.low, rise.high):
+        return False
+    points = 3 if isinstance(rise, Spike) else max(_POINTS_TO_SETTLE, loss.width)
+    return any(restarted(curve(rate), rise.step, points * _spacing(loss)) for rate in roles.rates)
 
 
 def _follows(spike: Spike, mismatches: Sequence[Note], curve: Curve) -> bool:
@@ -90,7 +89,7 @@ def _spiked(found: Sequence[Spike], roles: Roles, curve: Curves) -> list[Note]:
     for spike in found:
         group = next((each for each in groups if _overlap(each[0], spike)), None)
         groups.append([spike]) if group is None else group.append(spike)
-    groups.sort(key=lambda group: (group[0].level - group[0].peak) / (abs(group[0].level) or 1))
+    groups.sort(key=lambda group: (group[0].low - group[0].high) / (abs(group[0].low) or 1))
     shown = sorted(groups[:_MOST_SPIKES], key=lambda group: group[0].step)
     notes = [_spike_note(group, [curve(key) for key in roles.gradients]) for group in shown]
     if rest := sorted(group[0].step for group in groups[_MOST_SPIKES:]):
@@ -108,12 +107,12 @@ def _overlap(one: Spike, other: Spike) -> bool:
 
 def _spike_note(group: Sequence[Spike], gradients: Sequence[Curve]) -> Note:
     spike = group[0]
-    level, peak = apart(spike.level, spike.peak)
+    level, peak = apart(spike.low, spike.high)
     text = f"{spike.key} spiked at step {spike.step:,}, from about {level} to {peak}"
     if spike.peak_step != spike.step:
         text += f" at step {spike.peak_step:,}"
-    if spike.level > 0:
-        text += f" ({number(spike.peak / spike.level, 2)} times as high)"
+    if spike.low > 0:
+        text += f" ({number(spike.high / spike.low, 2)} times as high)"
     others = [each.key for each in group[1:]]
     others += [each.key for each in gradients if _jumped(each, spike)]
     if others:

@@ -37,7 +37,7 @@ class Crew:
                 :_MOST_KEYS
             ]:
                 rows = self._recent(self._run._numbers(key, rank=rank))
-                if each := nonfinite.lapse(key, rows["step"], rows["value"]):
+                if each := nonfinite.lapse(key, rows):
                     found.append((each.step, rank, each))
         if not found or not (note := nonfinite.describe([min(found)[2]])):
             return None

@@ -58,13 +58,13 @@ def _lapses(
     series: dict[str, pl.DataFrame], store: Store, roles: Roles
 ) -> tuple[Note | None, Note | None]:
     """The note of the non-finite values that count, and of those that the run went back from."""
-    found = (nonfinite.lapse(key, rows["step"], rows["value"]) for key, rows in series.items())
+    found = (nonfinite.lapse(key, rows) for key, rows in series.items())
     lapses = [each for each in found if each]
     undone = []
     for key in roles.losses if store.contents.marks else ():
         raw = store.points(key).drop_nulls("value")
         split = raw["seq"].search_sorted(store.contents.marks[-1]["seq"])
-        if not (old := nonfinite.lapse(key, raw["step"].head(split), raw["value"].head(split))):
+        if not (old := nonfinite.lapse(key, raw.head(split))):
             continue
         shown = next((each for each in lapses if each.key == key), None)
         if shown is None:

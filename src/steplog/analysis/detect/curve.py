@@ -73,6 +73,16 @@ def quantile(values: Sequence[float], share: float) -> float:
     return sorted(values)[min(len(values) - 1, int(share * len(values)))]
 
 
+def parting(values: Sequence[float], between: float) -> int:
+    """The number of values ahead of the place that best parts the low ones from the high."""
+    score = best = place = 0
+    for count, value in enumerate(values, 1):
+        score += 1 if value <= between else -1
+        if score > best:
+            best, place = score, count
+    return place
+
+
 def scatter(values: Sequence[float]) -> float:
     """About one standard deviation of the noise, whatever the trend and the outliers."""
     changes = [after - before for before, after in pairwise(values)]

@@ -1,112 +1,137 @@
-"""A loss that rose and stayed up."""
+"""A loss that rose and stayed up: over a long stretch, or steeply in its last few points."""
 
 from itertools import accumulate
 from statistics import median
 from typing import NamedTuple
 
-from steplog.analysis.detect.curve import Curve, quantile, scatter
+from steplog.analysis.detect.curve import Curve, parting, quantile, scatter
 
-NOISES = 4.0
-SHARE_OF_LEVEL = 0.3
-SHARE_OF_PROGRESS = 0.2
+NOISES = 5.0
+SHARE_OF_LEVEL, SHARE_OF_PROGRESS = 0.3, 0.2
 MANY_TIMES, SHARE_IF_MANY_TIMES = 10.0, 0.05
 EARLIER_RISES = 2.0
 EXPLOSION = 100.0
 LEAST_POINTS = 5
 
-_RECOVERED = 0.5
-_SHORTEST = 5
+_BRIEF = 30  # points within which a loss that falls again is taken for a spike's tail
 
 
 class Divergence(NamedTuple):
-    """`beyond_start` says that the loss ended at over twice what it began with."""
-
     key: str
     step: int
     low: float
     end: float
     end_step: int
-    beyond_start: bool
+    high: float
+    """The level that it kept for most of the time since, which is at least `end`."""
+
+
+class _Best(NamedTuple):
+    """A curve's lowest stretch. `least` is the smallest rise from there that matters."""
+
+    place: int
+    low: float
+    start: float
+    noise: float
+    least: float
 
 
 def divergence(curve: Curve, *, objective: bool) -> Divergence | None:
     """Of a series that is no `objective`, and may wander, only an explosion counts."""
     if len(curve) < LEAST_POINTS:
         return None
-    shortest = 3 if len(curve) < 40 else _SHORTEST
-    for last in dict.fromkeys((max(curve.width, shortest), shortest)):
-        if found := _rise(curve, last, objective):
-            return found
+    levels = curve.levels
+    best = _best(curve, levels, objective)
+    if found := _rise(curve, best):
+        return found
+    # A wrecked model is erratic, and some of its batches score better than any did before.
+    wrecked = next((n for n, level in enumerate(levels) if level > 10 * abs(levels[0])), None)
+    if wrecked and wrecked < best.place:
+        return _rise(curve, _best(curve, levels[:wrecked], objective))
     return None
 
 
-def _rise(curve: Curve, last: int, objective: bool) -> Divergence | None:
-    """Judges the run by its `last` points."""
-    tail = curve.part(len(curve) - last, len(curve))
-    end, width = median(tail), curve.width
-    levels = curve.levels[: (len(curve) - last // 2 - 1) // width]
-    lowest = min(range(len(levels)), key=levels.__getitem__)
-    low = levels[lowest]
-    if end <= low:
-        return None
-    opening = curve.part(0, min(3, lowest * width + 1))
-    start = max(median(opening), *levels[: lowest + 1])
-    progress, rise = start - low, end - low
-    span = min(max(4 * width, 20), 400)
-    calm = curve.part((lowest + 1) * width - span, (lowest + 1) * width)
+def _rise(curve: Curve, best: _Best) -> Divergence | None:
+    last = 3 if len(curve) < 40 else 5
+    tail, levels = curve.part(len(curve) - last, len(curve)), curve.levels
+    threshold = best.low + best.least / 2
+    cut = best.place + parting(levels[best.place :], threshold)
+    after = levels[cut:]
+    if len(after) >= 2 and quantile(after, 0.3) > threshold:
+        end = median(after[-max(2, len(after) // 4) :]) if curve.width > 1 else median(tail)
+        high = max(end, median(after))
+        # The median of many points is much less noisy than one point.
+        noise = best.noise / min(len(after) * curve.width, 2 * curve.width) ** 0.5
+        if end > threshold and high - best.low > max(best.least, NOISES * noise):
+            end = median(tail) if min(tail) > end else end
+            if found := _lasting(curve, best, cut, end, max(high, end)):
+                return found
+    end = median(tail)
+    if end - best.low > max(best.least, NOISES * best.noise) and min(tail[-2:]) > threshold:
+        stop = (cut - 1) * curve.width
+        recent = curve.part(max(stop // 2, stop - 400), stop)
+        if len(recent) < 20 or end > quantile(recent, 0.98):  # else it is a few hard batches
+            return _lasting(curve, best, cut, end, end)
+    return None
+
+
+def is_beyond_start(curve: Curve, low: float, high: float) -> bool:
+    """Whether `high` is far worse than the untrained model, which no schedule explains."""
+    start = max(curve.levels[0], median(curve.part(0, 3)))
+    return high - start > max(abs(start), start - low)
+
+
+def _best(curve: Curve, levels: list[float], objective: bool) -> _Best:
+    width = curve.width
+    # The lowest of many noisy levels is lower than the loss ever was, so it is averaged.
+    pairs = [max(levels[n : n + 2]) for n in range(len(levels))] if width > 3 else levels
+    place = min(range(len(pairs)), key=pairs.__getitem__)
+    low = median(levels[max(0, place - 1) : place + 2]) if width > 3 else levels[place]
+    start = max(median(curve.part(0, min(3, place * width + 1))), low, *levels[: place + 1])
+    calm = curve.part((place + 1) * width - min(max(4 * width, 20), 400), (place + 1) * width)
     noise = scatter(calm) if len(calm) > 4 else 0.0
-    if not objective:
-        usual = quantile([abs(level) for level in levels[: max(lowest + 1, len(levels) // 4)]], 0.9)
-        if not end > EXPLOSION * max(usual, abs(start), noise) > 0:
-            return None
-    elif not _is_large(low, rise, progress) or rise <= NOISES * noise:
-        return None
-    margin = max(2 * noise, 0.05 * abs(low), 0.01 * progress)
-    normal = low + min(margin, rise / 2)
-    since = max(n for n, level in enumerate(levels) if level <= normal)
-    earlier = levels[: since + 1]
-    swings = (level - least for level, least in zip(earlier, accumulate(earlier, min), strict=True))
-    beyond_start = end - start > max(abs(start), progress)
-    if not beyond_start:
-        # A rise like those that it came back from before is how this loss behaves.
-        if rise <= EARLIER_RISES * max(swings) or _is_recovering([*levels[since:], end], low):
-            return None
-        if quantile(tail, 0.1) <= normal or _is_noise(curve, since, end, last):
-            return None
-    place = _onset(curve, since, normal)
-    if len(curve) - place < 2:
-        return None
-    return Divergence(curve.key, curve.steps[place], low, end, curve.steps[-1], beyond_start)
+    if objective:
+        return _Best(place, low, start, noise, _least_rise(low, start - low))
+    early = levels[: max(place + 1, len(levels) // 4)]
+    size = max(quantile([abs(level) for level in early], 0.9), abs(start), noise)
+    return _Best(place, low, start, noise, EXPLOSION * size or float("inf"))
 
 
-def _is_large(low: float, rise: float, progress: float) -> bool:
-    if low < 0:  # such a loss has no natural zero, so only its progress gives a scale
-        return rise > max(progress / 2, SHARE_OF_LEVEL * -low - progress)
+def _least_rise(low: float, progress: float) -> float:
+    if low <= 0:  # such a loss has no natural zero, so only its progress gives a scale
+        return max(progress / 2, -low / 2 - progress) or float("inf")
     if progress < SHARE_OF_LEVEL * low:  # it never learned, or is still warming up
-        return rise > max(progress, low / 2)
-    if rise > MANY_TIMES * low:
-        return rise > SHARE_IF_MANY_TIMES * progress
-    return rise > max(SHARE_OF_LEVEL * low, SHARE_OF_PROGRESS * progress)
+        return progress + low / 2
+    return min(
+        max(SHARE_OF_LEVEL * low, SHARE_OF_PROGRESS * progress),
+        max(MANY_TIMES * low, SHARE_IF_MANY_TIMES * progress),
+    )
 
 
-def _is_noise(curve: Curve, since: int, end: float, last: int) -> bool:
-    """Whether single batches before the rise were often as high as the loss is now."""
-    stop = (since + 1) * curve.width
-    before = curve.part(max(stop // 2, stop - 200), stop)
-    return len(before) >= 20 and end <= quantile(before, 0.9 if last > 20 else 0.98)
-
-
-def _is_recovering(levels: list[float], low: float) -> bool:
-    """Whether it has come most of the way back from its peak, and is still falling."""
-    top = max(range(len(levels)), key=levels.__getitem__)
-    left = [level - low for level in levels[top:]]
-    halfway = median(left[len(left) // 3 :][: max(1, len(left) // 3)])
-    return left[-1] < _RECOVERED * left[0] and max(left[-2:]) < 0.7 * halfway
-
-
-def _onset(curve: Curve, since: int, normal: float) -> int:
-    """The place that best parts the points at the old level from those above it."""
-    first = since * curve.width
-    values = curve.part(first, first + 3 * curve.width + _SHORTEST)
-    score = list(accumulate((1 if value <= normal else -1 for value in values), initial=0))
-    return min(first + max(range(len(score)), key=lambda n: (score[n], n)), len(curve) - 1)
+def _lasting(curve: Curve, best: _Best, cut: int, end: float, high: float) -> Divergence | None:
+    """Finds where the rise began, unless the loss has done this before or is on its way back."""
+    levels, width, low = curve.levels, curve.width, best.low
+    progress = best.start - low
+    margin = max(2 * best.noise, 0.05 * abs(low), 0.01 * progress)
+    if best.least > EXPLOSION / 2 * max(abs(best.start), abs(low)):  # it wanders at any size below
+        margin = 2 * best.least / EXPLOSION
+    # Ahead of an abrupt rise, a small drift is not its beginning.
+    margin = max(margin, min((max(levels[cut : cut + 2], default=low) - low) / 4, 2 * abs(low)))
+    normal = low + min(margin, (high - low) / 2)
+    since = next((n for n in reversed(range(cut)) if levels[n] <= normal), best.place)
+    first = since * width
+    place = first + parting(curve.part(first, first + 3 * width + 5), normal)
+    if (points := len(curve) - place) < 2:
+        return None
+    peak = max(curve.part(place, place + 2 * _BRIEF))
+    brief = points < _BRIEF and width > 1
+    if brief and max(curve.part(place + points // 2, len(curve))) - low < (peak - low) / 2:
+        return None
+    if not is_beyond_start(curve, low, high):
+        earlier = levels[: since + 1]
+        swing = max(a - b for a, b in zip(earlier, accumulate(earlier, min), strict=True))
+        if high - low <= EARLIER_RISES * swing:
+            return None
+        if end - low < min(progress / 2, 0.7 * (high - low)):
+            return None
+    return Divergence(curve.key, curve.steps[place], low, end, curve.steps[-1], high)

@@ -10,6 +10,7 @@ from steplog.analysis.digest import Note
 from steplog.analysis.finding import Severity
 from steplog.analysis.phrases import counted, listed, number
 from steplog.analysis.roles import is_gradient, is_machine, must_be_finite
+from steplog.read.goals import by_importance, split_of
 
 LASTING_OVERFLOW = 3
 OVERFLOW_AT_START = 20  # a loss scale that starts at 2**16 may be halved this often
@@ -20,6 +21,8 @@ class Lapse(NamedTuple):
 
     key: str
     step: int
+    moment: tuple[float, int]
+    """When it was logged. Steps do not say: a series may count validation batches."""
     value: float
     points: int
     ever_finite: bool
@@ -27,8 +30,9 @@ class Lapse(NamedTuple):
     severity: Severity
 
 
-def lapse(key: str, steps: pl.Series, values: pl.Series) -> Lapse | None:
+def lapse(key: str, points: pl.DataFrame) -> Lapse | None:
     """None if all the values are finite, or the others are to be expected of such a series."""
+    values = points["value"]
     if not values.dtype.is_float() or math.isfinite(values.sum()):
         return None
     finite = values.is_finite()
@@ -53,14 +57,20 @@ def lapse(key: str, steps: pl.Series, values: pl.Series) -> Lapse | None:
     else:
         first, count = bad[good[0]], count - good[0]
         severity = "error" if final == count else "info"  # else it is a ratio that is 0/0 at times
-    return Lapse(key, steps[first], values[first], count, len(good) > 0, final == count, severity)
+    step, time, seq = (points[name][first] for name in ("step", "time", "seq"))
+    moment = (time or 0.0, seq)
+    return Lapse(key, step, moment, values[first], count, len(good) > 0, final == count, severity)
 
 
 def describe(lapses: Sequence[Lapse]) -> Note | None:
     """One note for the earliest of the worst lapses. Of those at one step, a loss is named."""
     if not lapses:
         return None
-    first, *rest = sorted(lapses, key=lambda n: (n.severity, n.step, not must_be_finite(n.key)))
+    ordered = sorted(lapses, key=lambda each: (each.severity, each.moment))
+    tied = [n for n in ordered if (n.severity, n.step) == (ordered[0].severity, ordered[0].step)]
+    named = by_importance(each.key for each in tied if split_of(each.key) == split_of(tied[0].key))
+    first = next(each for each in tied if each.key == named[0])
+    rest = [each for each in ordered if each is not first]
     what, step = number(first.value), first.step
     if not first.ever_finite:
         text = f"{first.key} has been {what} since its first point, at step {step:,}"

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from steplog.analysis.detect.curve import block_medians, quantile
+from steplog.analysis.detect.curve import block_medians, parting, quantile
 from steplog.analysis.digest import Note, Rhythm
 from steplog.analysis.phrases import apart
 
@@ -45,27 +45,17 @@ def slowdown(steps: pl.Series, elapsed: pl.Series) -> Note | None:
     if not 0 < fast * min(ratio for ratio, _ in SLOWDOWNS) <= slow:
         return None
     between = (fast * slow) ** 0.5
-    cut = _parting(levels, between)
+    cut = parting(levels, between)
     if not least <= cut <= len(levels) - least:
         return None
     fast, slow = median(levels[:cut]), median(levels[cut:])
     if quantile(levels[cut:], 0.1) <= max(quantile(levels[:cut], 0.75), fast * 1.25):
         return None
     first = (cut - 1) * width
-    place = first + _parting(pace.slice(first, 2 * width).to_list(), between)
+    place = first + parting(pace.slice(first, 2 * width).to_list(), between)
     lasted = elapsed[-1] - elapsed[place]
     if fast <= 0 or not any(slow >= fast * n and lasted >= seconds for n, seconds in SLOWDOWNS):
         return None
     step, (before, after) = steps[place + 1], apart(1 / fast, 1 / slow)
     text = f"Training slowed from {before} to {after} steps a second at step {step:,}"
     return Note("slowdown", "warning", None, step, f"{text}, and stayed that slow")
-
-
-def _parting(values: list[float], between: float) -> int:
-    """The number of values ahead of the place that best parts the low ones from the high."""
-    score = best = place = 0
-    for count, value in enumerate(values, 1):
-        score += 1 if value < between else -1
-        if score > best:
-            best, place = score, count
-    return place

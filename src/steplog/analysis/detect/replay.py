@@ -12,6 +12,7 @@ from steplog.analysis.roles import is_rate
 from steplog.read.cuts import last_at_each_step
 
 TOLERANCE = 2e-3
+SPARSE_TOLERANCE = 1e-2  # rounding errors have had time to grow before the first point
 RATE_TOLERANCE = 1e-5
 EARLY_STEPS = 20
 SUDDEN = 30.0
@@ -55,6 +56,8 @@ def difference(key: str, pairs: Sequence[tuple[int, float, float]]) -> Differenc
     """Rounding errors grow step by step, so a late difference counts only if it is sudden."""
     exact = is_rate(key)
     tolerance = RATE_TOLERANCE if exact else TOLERANCE
+    if not exact and len(pairs) > 1 and pairs[1][0] - pairs[0][0] > EARLY_STEPS:
+        tolerance = SPARSE_TOLERANCE
     # A loss that passes through zero has no relative error to speak of there.
     size = 0.0 if exact or not pairs else median(abs(old) for _, old, _ in pairs)
     shares = [abs(new - old) / (max(abs(old), abs(new), size) or 1.0) for _, old, new in pairs]

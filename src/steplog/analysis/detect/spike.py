@@ -1,6 +1,5 @@
 """A value that leaps far out of a series' own noise."""
 
-import math
 from statistics import median
 from typing import NamedTuple
 
@@ -11,8 +10,8 @@ from steplog.analysis.detect.curve import Curve, quantile, scatter
 NOISES = 6.0
 """How many times the high jumps around it a spike's jump must be."""
 HIGH_JUMP = 0.98
-TAILS = 2.0
-"""The same for the logarithms, which is what holds back losses with a heavy tail."""
+HEAVY_NOISES = 30.0
+"""It is up to this many where those jumps dwarf the loss itself, which shows a heavy tail."""
 LEAST_SHARE_OF_LEVEL = 0.25
 LEAST_SHARE_OF_PROGRESS = 0.05
 LEAST_POINTS = 12
@@ -32,8 +31,8 @@ class Spike(NamedTuple):
 
     key: str
     step: int
-    level: float
-    peak: float
+    low: float
+    high: float
     peak_step: int
     back: int | None
     place: int
@@ -76,7 +75,7 @@ def _judge(curve: Curve, jumps: pl.Series, candidate: int) -> Spike | None:
     high = max(high, 2 * scatter(curve.part(candidate - 30, candidate)))
     least = max(least, NOISES * high)
     if level > 0 and min(ahead) >= 0:
-        least = max(least, level * math.expm1(min(TAILS * math.log1p(high / level), 700)))
+        least = max(least, min(high * (2 + high / level), HEAVY_NOISES * high))
     if max(ahead) - level <= least:
         return None
     # It must stay up from its first point to its peak, or the candidate was noise ahead of it.

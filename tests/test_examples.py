@@ -17,19 +17,28 @@ def example(name, folder, *arguments):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    subprocess.run(example("char_lm.py", folder, "--steps=300", "--lr", "1e-4", "1e-2"), check=True)
+    result = subprocess.run(
+        example("demo.py", folder, "--steps=900"), check=True, capture_output=True
+    )
+    (folder / ".said").write_bytes(result.stdout)
     return folder
 
 
-def test_the_language_model_learns(demo):
-    slow, fast = (run.summary["val/loss"] for run in steplog.load(demo))
-    assert fast < slow < np.log(96)
+def test_the_demo_learns_diverges_is_killed_and_says_so(demo):
+    runs = steplog.load(demo)
+    assert runs["lr-0.01"].summary["val/loss"] < runs["lr-0.0003"].summary["val/loss"] < np.log(96)
+    found = {
+        (f.run, f.kind, f.severity) for run in runs for f in run.findings() if f.kind != "slowdown"
+    }
+    assert found == {("lr-10", "divergence", "error"), ("lr-0.01", "killed", "info")}
+    said = (demo / ".said").read_text()
+    assert re.search(r"lr-10 .*divergence at .*4 runs checked: 1 error", said, re.DOTALL)
 
 
 @pytest.mark.parametrize("loader", ["rust", "python"])
 def test_tensorboard_shows_what_the_reader_reads(demo, loader):
     with tensorboard(demo, loader) as server:
-        for run in steplog.load(demo):
+        for run in steplog.load(demo, "lr=0.003,0.01"):
             name = f"{run.name}/tensorboard"
             for key in run.summary:
                 expected = [(step, float(np.float32(x))) for step, x in points(run.dir, key)]

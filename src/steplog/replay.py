@@ -12,7 +12,8 @@ from steplog.journal.attempts import read_attempts
 from steplog.journal.feed import Feed, StoredJournal
 from steplog.journal.hiding import Cuts, sieve
 from steplog.read.find import load_run
-from steplog.records.problems import Problems, SteplogError, describe
+from steplog.read.view import RunView
+from steplog.records.problems import Problems, SteplogError, describe, require
 from steplog.records.redact import Redactor
 from steplog.records.types import ConfigRecord, MetricRecord, Record
 from steplog.run.link import Link, facts_of, sink_names
@@ -27,10 +28,12 @@ def sync(run_dir: str | os.PathLike[str], sinks: Iterable[str | Sink]) -> dict[s
 
     Hidden and replaced points are left out, and records keep their times. Running it again
     duplicates nothing. If a sink fails, the others are still served, and SteplogError is raised.
+    Another tool's log is first copied into a journal in the user's state folder.
     """
     if sinks is None:
         raise TypeError("sync needs sinks, such as ['wandb']")
-    root, resolved = load_run(run_dir).dir, registry.resolve(sinks)
+    resolved = registry.resolve(sinks)
+    root = journal_of(load_run(run_dir))
     named = dict(zip(sink_names(resolved), resolved, strict=True))
     sent, failures = dict.fromkeys(named, 0), []
     problems = Problems(scrub=(redactor := Redactor()).text)
@@ -45,6 +48,16 @@ def sync(run_dir: str | os.PathLike[str], sinks: Iterable[str | Sink]) -> dict[s
         reasons = redactor.text("; ".join(reason for reason, _ in failures))
         raise SteplogError(f"could not sync {root} to {reasons}") from failures[0][1]
     return sent
+
+
+def journal_of(run: RunView, parent: Path | None = None) -> Path:
+    """The folder of a run's journal. For another tool's log, one is made below `parent`."""
+    if run.format == "steplog":
+        return run.path
+    require("polars", "view")
+    from steplog.read.mirror import mirror
+
+    return mirror(run, parent)
 
 
 class _Replaced:

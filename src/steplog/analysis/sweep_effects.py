@@ -50,7 +50,7 @@ def effect(
         by_others[others][group.levels[position]] = group
     matches = [match for match in by_others.values() if len(match) > 1]
     estimates = _estimates(_linked([{k: g for k, g in m.items() if g.values} for m in matches]))
-    levels = []
+    levels: list[dict[str, Any]] = []
     for level in dict.fromkeys(level for match in matches for level in match):
         own = [match[level] for match in matches if level in match]
         levels.append(

@@ -37,7 +37,7 @@ def tabulate(
 def main_metrics(runs: Sequence[RunView], most: int = _MAIN_METRICS) -> list[str]:
     """The series to show first: those with a defined goal, then losses and scores."""
     counts = Counter(key for run in runs for key in run._stats)
-    defined = [event.get("key") for run in runs for event in run._events("goal")]
+    defined = [str(event.get("key")) for run in runs for event in run._events("goal")]
     ordered = list(dict.fromkeys([key for key in defined if key in counts] + by_importance(counts)))
     scored = [key for key in ordered if goal_of(runs, key)][: 10 * most] or ordered
     # A series that few runs have, such as one of a single odd run, must not decide the ranking.
@@ -46,7 +46,7 @@ def main_metrics(runs: Sequence[RunView], most: int = _MAIN_METRICS) -> list[str
     for key in sorted(scored, key=lambda key: counts[key] < common):
         repeats = sum(metric_of(key) == metric_of(other) for other in chosen)
         if repeats < 2 and len(chosen) < most:
-            chosen.append(str(key))
+            chosen.append(key)
     return chosen
 
 

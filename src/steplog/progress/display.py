@@ -42,7 +42,7 @@ def closing_summary(
     place = "" if step is None else f" at step {step:,}"
     lines = [
         f"steplog: {folder.name} {state}{place} after {text.duration(elapsed)}",
-        f"  read  steplog.load_run({_short(folder)!r})",
+        f"  read  steplog show {shlex.quote(_short(folder))}",
     ]
     if tensorboard:
         lines.append(f"  view  tensorboard --logdir {shlex.quote(_short(tensorboard))}")

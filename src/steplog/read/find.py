@@ -107,7 +107,7 @@ def _walk(folder: Path, seen: set[tuple[int, int]]) -> Iterator[tuple[Path, Log 
         names = [entry.name for entry in entries if entry.is_file()]
         folders = [e.name for e in entries if e.is_dir() and e.name not in _NEVER_RUNS]
         used: set[str] = set()
-        if names or any(name.startswith("checkpoint") for name in folders):
+        if names or "train" in folders or any(name.startswith("checkpoint") for name in folders):
             from steplog.read import formats
 
             logs, used = formats.discover(folder, names, folders)

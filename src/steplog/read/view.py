@@ -23,7 +23,7 @@ from steplog.records.types import AlertRecord
 if TYPE_CHECKING:
     import polars as pl
 
-    from steplog.analysis.finding import Finding
+    from steplog.analysis.findings import Finding  # type: ignore[attr-defined]
     from steplog.read.store import Store
 
 
@@ -228,6 +228,10 @@ class RunView:
             return {key: stats.of_series(rows) for key, rows in numbers if rows.height}
 
         return dict(self._remember("stats", compute))
+
+    def _release(self) -> None:
+        """Let go of the points in memory. They are read again, from the cache, if asked for."""
+        self._stores.clear()
 
     def _remember(self, name: str, compute: Callable[[], Any]) -> Any:
         """A small result that is kept in the cache for as long as the logs are unchanged."""

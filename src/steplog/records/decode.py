@@ -96,7 +96,15 @@ def event_record(event: Mapping[str, Any], seq: int) -> Record:
     stamp = seq, unix_time(event["timestamp"]), event["elapsed"]
     if event["type"] == "alert":
         return AlertRecord(*stamp, event.get("step"), event.get("message", ""))
-    return EndRecord(*stamp, event.get("state", "finished"))
+    return EndRecord(*stamp, event.get("state", "finished"), last_line(event.get("traceback")))
+
+
+def last_line(traceback: object) -> str | None:
+    """The line of a traceback that names the exception."""
+    lines = traceback.strip().splitlines() if isinstance(traceback, str) else []
+    frames = [n for n, line in enumerate(lines) if line.startswith('  File "')]
+    after = lines[frames[-1] + 1 :] if frames else lines
+    return next((line for line in after if not line.startswith(" ")), lines[-1] if lines else None)
 
 
 def _whole(value: Any) -> int:

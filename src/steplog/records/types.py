@@ -80,3 +80,5 @@ class EndRecord(Record):
     """An attempt was closed in this `state`. A killed attempt has no such record."""
 
     state: str
+    error: str | None = None
+    """The last line of the traceback, if an exception ended it."""

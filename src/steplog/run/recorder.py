@@ -15,7 +15,7 @@ from steplog.records.problems import Problems, describe
 from steplog.records.redact import Redactor
 from steplog.records.transfer import Pending
 from steplog.records.values import Capture, as_step, plain_fields
-from steplog.run.waiting import Entry, Waiting
+from steplog.run.waiting import Waiting
 
 _LAST_STEP = 2**63 - 1
 _LONGEST_KIND = 100
@@ -62,6 +62,7 @@ class Recorder:
 
     def log(self, metrics: Any, step: Any, kind: Any) -> None:
         fields: Any = plain_fields(metrics)
+        converted = None
         if fields is None or not (step is None or (type(step) is int and 0 <= step <= _LAST_STEP)):
             if (converted := self._convert(metrics, step)) is None:
                 return
@@ -76,8 +77,8 @@ class Recorder:
             self._last_step = step
             if is_train:
                 self.train_step = step
-            if self._entries or type(fields) is not bytes:
-                self.waiting.add(Entry(self._metric_line(head, step, b"{}"), step, fields, inbox))
+            if converted or self._entries:
+                self.waiting.add(head, step, fields, inbox)
             else:
                 line = self._metric_line(head, step, fields)
                 if not self._append(line):
@@ -110,8 +111,7 @@ class Recorder:
         step = self.step or 0
         while self.watched:
             kind, pending = self.watched.popitem()
-            stamp = self._metric_line(metric_head(kind), step, b"{}")
-            self.waiting.add(Entry(stamp, step, pending, deque(maxlen=0)))
+            self.waiting.add(metric_head(kind), step, pending, deque(maxlen=0))
 
     def _check_series(self, metrics: dict[Any, Any], kind: str) -> None:
         for key in metrics:

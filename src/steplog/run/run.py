@@ -12,6 +12,7 @@ from typing import Any, Literal, Self, SupportsIndex, TypeVar
 
 from steplog.journal.attempts import END_STATES
 from steplog.progress.board import Board
+from steplog.records.decode import last_line
 from steplog.records.plain import clean_text
 from steplog.records.problems import Problems
 from steplog.records.redact import Redactor
@@ -221,6 +222,10 @@ class Run:
         if error is not None and state != "finished":
             text = clean_text("".join(traceback.format_exception(error)))
             trace = writing.redactor.text(text)[-_LONGEST_TRACEBACK:]
+        if state == "failed":
+            place = "" if self._final_step is None else f" at step {self._final_step:,}"
+            cause = f": {line}" if (line := last_line(trace)) else ""
+            self._problems.announce(f"{self.name} failed{place}{cause}")
         writing.crew.close(state, trace, timeout)
 
     def _close_at_exit(self, error: BaseException | None) -> None:

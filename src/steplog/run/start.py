@@ -20,6 +20,7 @@ from steplog.run.link import sink_names
 from steplog.run.ranks import Rank, detect
 from steplog.run.recorder import Recorder
 from steplog.run.run import Run, Writing
+from steplog.sinks import WebhookSink
 from steplog.sinks.base import Sink
 
 
@@ -68,6 +69,9 @@ def init(
         locals()
     )
     redactor = Redactor()
+    for sink in sink_objects:
+        if isinstance(sink, WebhookSink):
+            redactor.learn(sink._secret)
     problems = Problems(strict=strict, scrub=redactor.text)
     me, is_main = _find_rank(rank, main_rank, problems)
 

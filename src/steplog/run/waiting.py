@@ -4,8 +4,12 @@ import time
 from collections import deque
 from dataclasses import dataclass
 
+import orjson
+
 from steplog.journal.writer import Journal
 from steplog.records.lines import with_fields
+from steplog.records.names import series_name
+from steplog.records.nonfinite import FirstNonfinite
 from steplog.records.problems import Problems, describe
 from steplog.records.transfer import Pending
 from steplog.records.values import Capture
@@ -37,10 +41,16 @@ class Waiting:
     def __init__(self, journal: Journal, capture: Capture, problems: Problems) -> None:
         self._journal, self._capture, self._problems = journal, capture, problems
         self._size = 0
+        self._nonfinite = FirstNonfinite()
         self.entries: deque[Entry] = deque()
 
-    def add(self, entry: Entry) -> None:
-        """Queue a record, and write all that is ready. Hold the journal's lock."""
+    def add(self, head: bytes, step: int, fields: bytes | Pending, inbox: deque[bytes]) -> None:
+        """Write a record, now or in its turn. Hold the journal's lock."""
+        line = self._journal.envelope.metric_line
+        if isinstance(fields, bytes) and not self.entries:
+            self._write(line(head, step, fields), step, fields, inbox)
+            return
+        entry = Entry(line(head, step, b"{}"), step, fields, inbox)
         self.entries.append(entry)
         self._size += entry.size
         self._write_ready(give_up=False)
@@ -76,8 +86,17 @@ class Waiting:
                 continue  # a signal handler wrote it meanwhile
             self.entries.popleft()
             self._size -= entry.size
-            self._journal.append(with_fields(entry.stamp, fields), entry.step)
-            entry.inbox.append(fields)
+            self._write(with_fields(entry.stamp, fields), entry.step, fields, entry.inbox)
+
+    def _write(self, line: bytes, step: int, fields: bytes, inbox: deque[bytes]) -> None:
+        self._journal.append(line, step)
+        inbox.append(fields)
+        if self._nonfinite.is_looking and b'"_nonfinite":{' in fields:
+            record = orjson.loads(line)
+            named = record.get("_nonfinite", {}).items()
+            values = {series_name(record["type"], key): float(text) for key, text in named}
+            if found := self._nonfinite.look(values, step):
+                self._problems.announce(found[1])
 
     def _fields(self, fields: bytes | Pending, give_up: bool) -> bytes | None:
         if isinstance(fields, bytes):

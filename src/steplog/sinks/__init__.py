@@ -14,6 +14,7 @@ from steplog.sinks.dllogger import DLLoggerSink
 from steplog.sinks.mlflow import MLflowSink
 from steplog.sinks.tensorboard import TensorBoardSink
 from steplog.sinks.wandb import WandBSink
+from steplog.sinks.webhook import WebhookSink
 
 __all__ = [
     "AlertRecord",
@@ -29,4 +30,5 @@ __all__ = [
     "Sink",
     "TensorBoardSink",
     "WandBSink",
+    "WebhookSink",
 ]

@@ -10,12 +10,14 @@ from steplog.sinks.dllogger import DLLoggerSink
 from steplog.sinks.mlflow import MLflowSink
 from steplog.sinks.tensorboard import PLATFORM_VARIABLE, TensorBoardSink
 from steplog.sinks.wandb import WandBSink
+from steplog.sinks.webhook import WebhookSink
 
 _BUILT_IN: dict[str, Callable[[], Sink]] = {
     "tensorboard": TensorBoardSink,
     "wandb": WandBSink,
     "dllogger": DLLoggerSink,
     "mlflow": MLflowSink,
+    "webhook": WebhookSink,
 }
 
 
@@ -34,8 +36,15 @@ def resolve(sinks: Any) -> list[Sink]:
     return [_named(s, origin) if isinstance(s, str) else _checked(s) for s in once.values()]
 
 
-def _split(names: str) -> list[str]:
-    return [name.strip() for name in names.split(",") if name.strip()]
+def names() -> list[str]:
+    """The names of the built-in sinks, and of those that other packages add."""
+    from importlib.metadata import entry_points
+
+    return sorted({*_BUILT_IN, *entry_points(group="steplog.sinks").names})
+
+
+def _split(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def _named(name: str, origin: str) -> Sink:
@@ -45,7 +54,7 @@ def _named(name: str, origin: str) -> Sink:
 
     added = entry_points(group="steplog.sinks")
     if name not in added.names:
-        known = ", ".join(sorted({*_BUILT_IN, *added.names}))
+        known = ", ".join(names())
         raise ValueError(f"unknown sink {name!r}{origin}; the known ones are {known}")
     try:
         return _checked(added[name].load()())

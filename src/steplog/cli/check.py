@@ -1,0 +1,44 @@
+"""`steplog check`."""
+
+import logging
+from collections import Counter
+
+import typer
+
+from steplog.analysis.finding import SEVERITIES, Finding
+from steplog.analysis.findings import findings
+from steplog.cli import options, screen, words
+from steplog.records.problems import SteplogError
+
+
+def check(
+    folder: options.Folder = options.RUNS,
+    where: options.Where = None,
+    as_json: options.Json = False,
+) -> None:
+    """Say what went wrong in each run. Exits with 1 if any finding is an error."""
+    logging.getLogger("steplog.damage").disabled = True  # damage is a finding here
+    runs = options.runs_in(folder, where)
+    by_run = {}
+    for run in screen.counting(runs, "checking runs"):
+        try:
+            by_run[run.name] = findings(run)
+        except SteplogError as error:
+            runs.skipped[run.name] = str(error)
+        run._release()
+    for name, reason in runs.skipped.items():
+        by_run[name] = [
+            Finding(name, "damaged", "warning", None, None, f"It cannot be read: {reason}")
+        ]
+    noted = sorted(filter(None, by_run.values()), key=lambda own: SEVERITIES.index(own[0].severity))
+    found = [finding for own in noted for finding in own]
+    counts = Counter(finding.severity for finding in found)
+    tally = ", ".join(words.plural(counts[kind], kind) for kind in SEVERITIES[:2] if counts[kind])
+    if as_json:
+        screen.show_json(found)
+    else:
+        for own in noted:
+            lines = [line for finding in own for line in words.finding_lines(finding)]
+            screen.show([screen.paint(screen.clean(own[0].run), "bold"), *lines, ""])
+        screen.show([f"{words.plural(len(by_run), 'run')} checked: {tally or 'no problem found'}"])
+    raise typer.Exit(int(any(finding.severity == "error" for finding in found)))

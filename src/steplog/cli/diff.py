@@ -1,0 +1,85 @@
+"""`steplog diff`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from steplog.analysis.compare import compare
+from steplog.cli import options, screen, words
+from steplog.cli.screen import Cell, Column, clean
+
+_SECTIONS = {
+    "config": "Config",
+    "git": "Commit",
+    "packages": "Packages",
+    "command": "Command",
+    "setting": "Machine",
+}
+
+
+def diff(
+    a: Annotated[str, typer.Argument(metavar="A", help="A run.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="Another run.")],
+    folder: options.Within = options.RUNS,
+    as_json: options.Json = False,
+) -> None:
+    """Show what differs between two runs."""
+    runs = [options.one_run(name, folder) for name in (a, b)]
+    options.tell_apart(runs)
+    found = compare(*runs)
+    if as_json:
+        return screen.show_json(found)
+    for side, run in zip("AB", runs, strict=True):
+        screen.show(
+            [f"{side}  {screen.paint(clean(run.name), 'bold')}  {screen.paint(*words.state(run))}"]
+        )
+    for section, heading in _SECTIONS.items():
+        if found[section]:
+            screen.show(["", screen.paint(heading, "bold"), *_differences(found[section])])
+    if found["metrics"]:
+        screen.show(
+            ["", screen.paint("Series", "bold"), *_metrics(found["metrics"], found["runs"])]
+        )
+    for side, keys in zip("AB", found["only_in"], strict=True):
+        screen.show(screen.wrapped(clean(f"Only in {side}: {', '.join(keys)}"), 2) if keys else [])
+    recorded = all(run.attempts for run in runs)
+    same = [_SECTIONS[s].lower() for s in _SECTIONS if not found[s] and (recorded or s == "config")]
+    screen.show(["", screen.paint(f"The same: {', '.join(same)}", "dim")] if same else [])
+    return None
+
+
+def _differences(pairs: dict[str, tuple[Any, Any]]) -> list[str]:
+    """Side by side where that fits, since a value that is cut may lose the part that differs."""
+    rows = [(clean(key), *map(words.setting, pair)) for key, pair in pairs.items()]
+    columns = [Column(t, [Cell(row[n]) for row in rows]) for n, t in enumerate(("", "A", "B"))]
+    lines = screen.table(columns, width=10**9, indent=2)
+    if sum(max(screen.width_of(row[n]) + 2 for row in rows) for n in range(3)) <= screen.size()[0]:
+        return lines
+    return [
+        line
+        for key, first, second in rows
+        for line in (
+            *screen.wrapped(key, 2),
+            *screen.wrapped(first, 7, "    A  "),
+            *screen.wrapped(second, 7, "    B  "),
+        )
+    ]
+
+
+def _metrics(metrics: list[dict[str, Any]], names: list[str]) -> list[str]:
+    def side(n: int) -> list[Cell]:
+        cells = [(words.number(m["values"][n]), m["better"] == names[n]) for m in metrics]
+        return [Cell(cell.text, "green") if better else cell for cell, better in cells]
+
+    steps = [" / ".join(f"{step:,}" for step in dict.fromkeys(m["steps"])) for m in metrics]
+    changes = [words.number(m["values"][1] - m["values"][0]) for m in metrics]
+    better = [Cell("AB"[names.index(m["better"])] if m["better"] else "") for m in metrics]
+    columns = [
+        Column("key", [Cell(clean(m["key"])) for m in metrics], priority=4, least=14),
+        Column("step", list(map(Cell, steps)), right=True, priority=3),
+        Column("A", side(0), right=True),
+        Column("B", side(1), right=True),
+        Column("B - A", changes, right=True, priority=1),
+        Column("better", better, priority=2),
+    ]
+    return screen.table(columns, indent=2)

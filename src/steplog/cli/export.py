@@ -1,0 +1,77 @@
+"""`steplog export`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from steplog.cli import options, screen
+from steplog.records.problems import SteplogError, require
+
+Format = Literal["csv", "parquet", "jsonl"]
+_SUFFIXES: dict[str, Format] = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}
+_SUFFIXES |= {".jsonl": "jsonl", ".ndjson": "jsonl"}
+
+
+def export(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[DIR | RUN]...", help="Runs, or folders of runs.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A file. Else stdout.")
+    ] = None,
+    kind: Annotated[
+        Format | None, typer.Option("--format", help="Else the file's suffix, else csv.")
+    ] = None,
+    long: Annotated[
+        bool, typer.Option("--long/--wide", help="One row a point, or one a step.")
+    ] = False,
+    raw: Annotated[bool, typer.Option("--raw", help="With --long: hidden points too.")] = False,
+    folder: options.Within = options.RUNS,
+    where: options.Where = None,
+    keys: options.Keys = None,
+    as_json: Annotated[bool, typer.Option("--json", help="The same as --format jsonl.")] = False,
+) -> None:
+    """Write every point as CSV, Parquet or JSON lines."""
+    require("polars", "view")
+    from steplog.cli import export_formats, export_tables
+
+    output = None if output == Path("-") else output
+    kind = (
+        "jsonl" if as_json else kind or (_SUFFIXES.get(output.suffix.lower()) if output else "csv")
+    )
+    if kind is None:
+        raise SteplogError(f"{output} does not end in .csv, .parquet or .jsonl; pass --format")
+    if kind == "parquet" and output is None and sys.stdout.isatty():
+        raise SteplogError("Parquet is not text; pass -o FILE")
+    if raw and not long:
+        raise SteplogError("--raw needs --long, because a step can then have several values")
+    runs = options.named_runs(names, folder, where)
+    for name, reason in runs.skipped.items():
+        screen.note(f"skipped {name}: {reason}")
+    if not runs:
+        raise SteplogError(
+            f"no run in {', '.join(names or [str(folder)])}{' matches' if where else ''}"
+        )
+    if output and any(
+        output.resolve() == p.resolve() for run in runs for p in run._origin.log.files()
+    ):
+        raise SteplogError(f"{output} is one of the logs that are read; choose another file")
+    series = options.chosen_keys(keys, (key for run in runs for key in run.keys)) if keys else None
+    tables = export_tables.long(runs, series, raw) if long else export_tables.wide(runs, series)
+    write = export_formats.WRITERS[kind]
+    if output is None or (output.exists() and not output.is_file() and not output.is_dir()):
+        with open(output or sys.stdout.fileno(), "wb", closefd=bool(output)) as stream:
+            return write(tables, stream)
+    partial = output.with_name(f".{output.name}.{os.getpid()}")
+    try:
+        with partial.open("wb") as stream:
+            write(tables, stream)
+        partial.replace(output)
+    except OSError as error:
+        raise SteplogError(f"cannot write {output}: {error.strerror or error}") from error
+    finally:
+        partial.unlink(missing_ok=True)
+    return None

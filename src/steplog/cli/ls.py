@@ -1,0 +1,116 @@
+"""`steplog ls`."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Annotated, Any
+
+import typer
+
+from steplog.analysis.finding import Finding
+from steplog.analysis.findings import findings, known_findings
+from steplog.analysis.table import Table, main_metrics, short_names, tabulate
+from steplog.cli import options, screen, words
+from steplog.cli.screen import Cell, Column
+from steplog.read.runset import RunSet
+from steplog.read.view import RunView
+
+_MOST_EXAMINED = (50, 100e6)  # runs and bytes
+_MOST_SETTINGS = 30
+
+Notes = dict[str, list[Finding]]
+
+
+def ls(
+    folder: options.Folder = options.RUNS,
+    terms: Annotated[
+        list[str] | None, typer.Argument(metavar="[FILTER]...", help="As --where.")
+    ] = None,
+    where: options.Where = None,
+    keys: options.Keys = None,
+    sort: Annotated[str | None, typer.Option(metavar="KEY", help="Rank by this series.")] = None,
+    limit: Annotated[int | None, typer.Option("--limit", "-n", min=1, help="The best N.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """List runs, best first."""
+    runs = options.runs_in(folder, [*(where or ()), *(terms or ())])
+    table = table_of(runs, keys, sort)
+    shown = table.runs[:limit]
+    notes, unexamined = notes_on(shown)
+    for name, reason in runs.skipped.items():
+        screen.note(f"skipped {name}: {reason}")
+    if as_json:
+        screen.show_json([_row(run, table, notes[run.name]) for run in shown])
+    elif not runs:
+        screen.note(f"no run in {folder}{' matches' if where or terms else ''}")
+    else:
+        screen.show(screen.table(columns(table, shown, notes)))
+        if unexamined:
+            count = words.plural(unexamined, "run")
+            screen.note(f"spikes and divergences were not looked for in {count}; run steplog check")
+
+
+def table_of(runs: RunSet, keys: Sequence[str] | None, sort: str | None = None) -> Table:
+    """The table, with the series that the options ask for."""
+    known = [key for run in runs for key in run._stats] if keys or sort else []
+    if not runs:
+        return tabulate(runs)
+    metrics = options.chosen_keys(keys, known) or main_metrics(runs)
+    first = options.chosen_keys([sort] if sort else [], known)[:1]
+    return tabulate(runs, list(dict.fromkeys(first + metrics)))
+
+
+def notes_on(runs: Sequence[RunView]) -> tuple[Notes, int]:
+    """Each run's findings, and the number of runs whose series were not examined.
+
+    Journals are read only if that is quick. Otherwise the notes are those that the summaries and
+    an earlier `check` give.
+    """
+    known = {run.name: known_findings(run) for run in runs}
+    notes = {name: found for name, (found, _) in known.items()}
+    new = [run for run in runs if not known[run.name][1]]
+    size = sum(stamp[0] for run in new for stamp in run._stamp.values())
+    if len(new) > _MOST_EXAMINED[0] or size > _MOST_EXAMINED[1]:
+        return notes, len(new)
+    return notes | {run.name: findings(run) for run in screen.counting(new)}, 0
+
+
+def columns(table: Table, runs: Sequence[RunView], notes: Notes) -> list[Column]:
+    """The table's columns for these runs."""
+    name_room = max(18, screen.size()[0] // 4)
+    configs = [table.configs[run.name] for run in runs]
+    common = (key for key in table.config_keys if 3 * sum(key in c for c in configs) >= len(runs))
+    found = [
+        Column("run", [Cell(screen.clean(run.name)) for run in runs], priority=9, least=name_room),
+        Column("state", list(map(words.state, runs)), priority=8),
+        Column("step", list(map(words.progress, runs)), right=True, priority=5),
+    ]
+    for n, (key, title) in enumerate(short_names(list(islice(common, _MOST_SETTINGS))).items()):
+        cells = [Cell(words.setting(c[key])[:40]) if key in c else words.NOTHING for c in configs]
+        found.append(Column(screen.clean(title), cells, priority=4 / (n + 1), least=10))
+    for n, key in enumerate(table.metrics):
+        lasts = (run.last(key) for run in runs)
+        cells = [words.number(last.value if last else None) for last in lasts]
+        priority = 7 if n == 0 else 1.9 / n
+        found.append(Column(screen.clean(key), cells, right=True, priority=priority, least=14))
+    gists = [words.gist(notes[run.name]) for run in runs]
+    return [
+        *found,
+        Column("notes" if any(g.text for g in gists) else "", gists, priority=6, least=19),
+    ]
+
+
+def _row(run: RunView, table: Table, notes: list[Finding]) -> dict[str, Any]:
+    config = table.configs[run.name]
+    return {
+        "name": run.name,
+        "path": run.path,
+        "format": run.format,
+        "state": run.state,
+        "step": run.step,
+        "total_steps": run.total_steps,
+        "tags": run.tags,
+        "config": run.config,
+        "varying": {key: config.get(key) for key in table.config_keys},
+        "summary": run.summary,
+        "findings": notes,
+    }

@@ -1,0 +1,62 @@
+"""Tells a webhook of runs that cannot report themselves: stalled and killed ones."""
+
+import hashlib
+import time
+from collections.abc import Mapping, Sequence
+
+from steplog.analysis.finding import Finding
+from steplog.read import cache
+from steplog.read.view import RunView
+from steplog.records.problems import SteplogError
+from steplog.sinks.webhook.post import Webhook
+from steplog.sinks.webhook.shapes import Notice, Shape
+
+_NEWS_FOR = 86_400.0
+
+
+class Notifier:
+    """Each event is told once. The cache keeps that, so that a restart or cron repeats nothing."""
+
+    def __init__(self, url: str, shape: Shape | None) -> None:
+        try:
+            self._webhook = Webhook(url, shape)
+        except ValueError as error:
+            raise SteplogError(f"--notify: {error}") from None
+        self._memo = f"told-{hashlib.sha256(url.encode()).hexdigest()[:16]}"
+        self._queued: dict[str, tuple[RunView, list[object]]] = {}
+        self._seen: set[str] = set()
+
+    def look(
+        self, runs: Sequence[RunView], notes: Mapping[str, Sequence[Finding]], *, last: bool
+    ) -> str | None:
+        """Send what is new. Returns what went wrong, if anything did; it is then tried again."""
+        for run in runs:
+            for finding in notes[run.name]:
+                if finding.kind in ("stalled", "killed") and finding.severity != "info":
+                    self._consider(run, finding)
+        try:
+            self._webhook.send(last=last)
+        except SteplogError as error:
+            return str(error)
+        while self._queued and not self._webhook.waiting:
+            run, event = self._queued.popitem()[1]
+            cache.remember(run.path, self._memo, event, lambda: True)
+        return None
+
+    def _consider(self, run: RunView, finding: Finding) -> None:
+        attempt = run._origin.attempts[-1]
+        event: list[object] = [
+            attempt.start.get("run_id"),
+            attempt.number,
+            finding.kind,
+            finding.step,
+        ]
+        if repr(event) in self._seen or time.time() - attempt.last_seen > _NEWS_FOR:
+            return
+        self._seen.add(repr(event))
+        if not cache.recall(run.path, self._memo, event):
+            notice = Notice(
+                run.name, finding.kind, finding.message, finding.step, None, attempt.host
+            )
+            self._webhook.add(notice, urgent=True)
+            self._queued[repr(event)] = run, event

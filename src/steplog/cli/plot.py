@@ -1,0 +1,127 @@
+"""`steplog plot`."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from steplog.analysis.table import tabulate
+from steplog.cli import options, screen, words
+from steplog.cli.chart import MOST_LINES, chart
+from steplog.read.view import RunView
+from steplog.records.problems import SteplogError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_RANGE = re.compile(r"(-?\d+)?\s*(?::|\.\.)\s*(-?\d+)?")
+_MOST_CHARTS = 12
+_SPIKE = 5
+
+Steps = tuple[int | None, int | None]
+
+
+def plot(
+    key: Annotated[
+        str, typer.Argument(metavar="KEY", help="A series, or a pattern such as 'val/*'.")
+    ],
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[RUNS]...", help="Runs, or folders of runs.")
+    ] = None,
+    folder: options.Within = options.RUNS,
+    where: options.Where = None,
+    steps: Annotated[str, typer.Option(metavar="FROM:TO", help="Both ends count.")] = ":",
+    log: Annotated[bool, typer.Option("--log", help="A logarithmic y axis.")] = False,
+    smooth: Annotated[float, typer.Option(metavar="WEIGHT", help="From 0 to under 1.")] = 0.0,
+    as_json: options.Json = False,
+) -> None:
+    """Draw a series of one or more runs."""
+    if not (span := _RANGE.fullmatch(steps.replace(",", "").replace("_", ""))):
+        raise SteplogError(f"--steps is FROM:TO, such as 100:500 or 100:, and not {steps!r}")
+    first, last = (
+        None if end is None else max(-(2**63), min(int(end), 2**63 - 1)) for end in span.groups()
+    )
+    if not 0 <= smooth < 1:
+        raise SteplogError(
+            f"--smooth is a weight from 0 to under 1, such as 0.9, and not {smooth:g}"
+        )
+    runs = options.named_runs(names, folder, where)
+    if not runs:
+        raise SteplogError(f"no run in {folder}{' matches' if where else ''}")
+    keys = options.chosen_keys([key], (name for run in runs for name in run._stats))
+    if as_json:
+        found = ((run, name) for name in keys for run in runs if run.last(name))
+        return screen.show_json(
+            [
+                {
+                    "run": run.name,
+                    "key": name,
+                    **_points(run, name, (first, last), smooth).to_dict(as_series=False),
+                }
+                for run, name in found
+            ]
+        )
+    width, height = min(screen.size()[0], 140), min(max(screen.size()[1] - 6, 8), 22)
+    width = 100 if screen.size()[0] > 10_000 else width
+    for name in keys[:_MOST_CHARTS]:
+        ranked = tabulate([run for run in runs if run.last(name)], [name]).runs
+        screen.show(drawing(ranked, name, width, height, (first, last), log=log, smooth=smooth))
+    if keys[_MOST_CHARTS:]:
+        screen.note(f"{len(keys) - _MOST_CHARTS:,} more series match, and are not drawn")
+    return None
+
+
+def drawing(
+    runs: Sequence[RunView],
+    key: str,
+    width: int,
+    height: int,
+    steps: Steps = (None, None),
+    *,
+    log: bool = False,
+    smooth: float = 0.0,
+) -> list[str]:
+    """A title, the chart of the first few runs, and a note on whatever it leaves out."""
+    lines, notes = {}, []
+    for run in runs[:MOST_LINES]:
+        points = _points(run, key, steps, smooth)
+        finite = points["value"].is_finite()
+        if (odd := points.filter(~finite)).height:
+            step, value = odd.row(0)[:2]
+            more = f", and not finite at {odd.height - 1:,} more" if odd.height > 1 else ""
+            notes.append(f"{run.name} is {value} at step {step:,}{more}")
+        points = points.filter(finite)
+        if smooth and points.height:
+            points = points.select("step", value=_with_spikes(points))
+            points = points.filter(points["value"].is_finite())  # an average can overflow
+        if log and (count := (points["value"] <= 0).sum()):
+            notes.append(f"{run.name} has {words.plural(int(count), 'point')} at or below 0")
+        lines[run.name] = points.filter(points["value"] > 0) if log else points
+    if runs[MOST_LINES:]:
+        notes.append(f"{words.plural(len(runs) - MOST_LINES, 'more run')} not drawn")
+    manner = ["log scale"] * log + [f"smoothed {smooth:g}"] * bool(smooth)
+    title = screen.fit(screen.clean(key) + (f" ({', '.join(manner)})" if manner else ""), width)
+    said = [screen.paint(screen.fit(f"  {screen.clean(note)}", width), "yellow") for note in notes]
+    return [screen.paint(title, "bold"), *chart(lines, width, height, log=log), *said]
+
+
+def _points(run: RunView, key: str, steps: Steps, smooth: float) -> "pl.DataFrame":
+    points = run.series(key).select("step", "value")
+    if smooth:
+        from steplog.analysis.reduction import smoothed
+
+        finite = points.filter(points["value"].is_finite())
+        average = finite.select("step", smoothed=smoothed(finite["value"], smooth))
+        points = points.join(average, on="step", how="left", maintain_order="left")
+    first, last = steps
+    points = points if first is None else points.filter(points["step"] >= first)
+    return points if last is None else points.filter(points["step"] <= last)
+
+
+def _with_spikes(points: "pl.DataFrame") -> "pl.Series":
+    """The smoothed values, but the raw ones where they leap far beyond the usual noise."""
+    raw, average = points["value"].cast(float), points["smoothed"]
+    leaps = (raw - raw.rolling_median(9, min_samples=1, center=True)).abs()
+    usual: Any = leaps.quantile(0.9)
+    return raw.zip_with(leaps > _SPIKE * usual, average)

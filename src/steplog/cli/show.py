@@ -1,0 +1,185 @@
+"""`steplog show`."""
+
+import shlex
+from typing import Annotated, Any
+
+import typer
+
+from steplog.analysis.ledger import ledger
+from steplog.cli import options, screen, words
+from steplog.cli.chart import sparkline
+from steplog.cli.screen import Cell, Column, clean
+from steplog.progress.text import duration
+from steplog.read.attempts import AttemptView
+from steplog.read.goals import by_importance
+from steplog.read.view import RunView
+from steplog.records.names import leaves
+
+_MOST_ROWS = 40
+_TRACEBACK_LINES = 12
+_ATTEMPT_FIELDS = (
+    *("number", "state", "host", "start", "end", "seconds", "first_step", "last_step"),
+    *("steps_redone", "config_changes", "traceback"),
+)
+
+
+def show(
+    name: options.RunName,
+    folder: options.Within = options.RUNS,
+    keys: options.Keys = None,
+    everything: Annotated[bool, typer.Option("--all", help="Cut no list short.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Show all that is known of one run."""
+    run = options.one_run(name, folder)
+    series = options.chosen_keys(keys, run.keys) or by_importance(run.keys)
+    if as_json:
+        return screen.show_json(_as_data(run, series))
+    most = None if everything else _MOST_ROWS
+    last = run.attempts[-1] if run.attempts else None
+    trace = (last.traceback or "").splitlines() if last else []
+    config = [(key, words.setting(value)) for key, value in leaves(run.config)]
+    alerts = [(f"step {alert.step}", alert.message) for alert in run.alerts]
+    sections = {
+        "Findings": [line for finding in run.findings() for line in words.finding_lines(finding)],
+        "Alerts": _pairs(alerts[:most]) + _more(len(alerts), most),
+        "Series": _series(run, series[:most]) + _more(len(series), most),
+        "Config": _pairs(config[:most]) + _more(len(config), most),
+        "Attempts": _attempts(run.attempts),
+        "Ledger": _ledger(run),
+        "Provenance": _provenance(last.provenance) if last else [],
+        "Traceback": [f"  {clean(line)}" for line in trace[-_TRACEBACK_LINES if most else 0 :]],
+    }
+    total = f" of {run.total_steps:,}" if run.total_steps else ""
+    title = [screen.paint(clean(run.name), "bold"), screen.paint(*words.state(run))]
+    title += [] if run.step is None else [f"step {run.step:,}{total}"]
+    about = [("path", str(run.path)), ("format", run.format), ("tags", ", ".join(run.tags))]
+    screen.show(["  ".join(title), *_pairs([p for p in about if p[1] not in ("", "steplog")])])
+    for heading, lines in sections.items():
+        screen.show(["", screen.paint(heading, "bold"), *lines] if lines else [])
+    return None
+
+
+def _more(count: int, most: int | None) -> list[str]:
+    hidden = count - (most or count)
+    return [screen.paint(f"  and {hidden:,} more; see --all", "dim")] if hidden > 0 else []
+
+
+def _pairs(pairs: list[tuple[str, str]]) -> list[str]:
+    labels = [screen.fit(clean(key), screen.size()[0] // 2, middle=True) for key, _ in pairs]
+    width, lines = max(map(screen.width_of, labels), default=0), []
+    for label, (_, value) in zip(labels, pairs, strict=True):
+        first = f"  {screen.paint(label, 'dim')}{' ' * (width - screen.width_of(label))}  "
+        lines += screen.wrapped(clean(value), width + 4, first)
+    return lines
+
+
+def _series(run: RunView, keys: list[str]) -> list[str]:
+    rows = []
+    for key in keys:
+        last, best = run.last(key), run.best(key)
+        if last:
+            trend = Cell(sparkline(run.series(key), 24), "cyan")
+            bests = (
+                [words.number(best.value), Cell(f"{best.step:,}", "dim")]
+                if best
+                else [Cell("")] * 2
+            )
+            rows.append([words.number(last.value), Cell(f"{last.step:,}", "dim"), *bests, trend])
+        else:
+            rows.append([*[Cell("")] * 4, Cell(_last_object(run, key), "dim")])
+    if not rows:
+        return []
+    last_values, steps, best_values, best_steps, trends = map(list, zip(*rows, strict=True))
+    columns = [
+        Column("key", [Cell(clean(key)) for key in keys], priority=5, least=16),
+        Column("last", last_values, right=True),
+        Column("at", steps, right=True, priority=2),
+        Column("best", best_values, right=True, priority=4),
+        Column("at", best_steps, right=True, priority=1),
+        Column("", trends, priority=3),
+    ]
+    return screen.table(columns, indent=2)
+
+
+def _last_object(run: RunView, key: str) -> str:
+    if not (packed := run._packed(key)):
+        return "hidden by a rewind"
+    value = run._unpack(*packed[max(packed)])
+    if isinstance(value, str | list):
+        return screen.fit(words.setting(value), 24)
+    return words.plural(len(packed), type(value).__name__.lower())
+
+
+def _attempts(attempts: list[AttemptView]) -> list[str]:
+    if not attempts:
+        return []
+    spans = ["" if a.first_step is None else f"{a.first_step:,}-{a.last_step:,}" for a in attempts]
+    columns = [
+        Column("#", [Cell(str(a.number)) for a in attempts]),
+        Column(
+            "state", [Cell(clean(a.state), words.STATE_STYLES.get(a.state, "")) for a in attempts]
+        ),
+        Column("host", [Cell(clean(a.host)) for a in attempts], priority=1, least=10),
+        Column("started", [Cell(words.moment(a.start)) for a in attempts], priority=2),
+        Column("active", [Cell(duration(a.seconds)) for a in attempts], right=True, priority=3),
+        Column("steps", list(map(Cell, spans)), right=True, priority=5),
+        Column("redone", [Cell(f"{a.steps_redone:,}") for a in attempts], right=True, priority=4),
+    ]
+    changed = [
+        (f"attempt {a.number}", f"{key}: {words.setting(old)} -> {words.setting(new)}")
+        for a in attempts
+        for key, (old, new) in a.config_changes.items()
+    ]
+    return screen.table(columns, indent=2) + _pairs(changed[:_MOST_ROWS])
+
+
+def _ledger(run: RunView) -> list[str]:
+    if not (times := ledger(run.attempts)):
+        return []
+    fraction, lost = times["useful_fraction"], duration(times["lost_seconds"])
+    return _pairs(
+        [
+            ("active time", duration(times["active_seconds"])),
+            ("between attempts", duration(times["between_seconds"])),
+            (
+                "steps redone",
+                f"{times['steps_redone']:,}" + (f" ({lost} lost)" if times["steps_redone"] else ""),
+            ),
+            ("useful", "-" if fraction is None else f"{fraction:.0%} of the time since the start"),
+        ]
+    )
+
+
+def _provenance(start: dict[str, Any]) -> list[str]:
+    git, devices = start.get("git") or {}, start.get("devices") or []
+    commit = [str(git.get("hash") or "")[:12], git.get("tag"), git.get("dirty") and "with changes"]
+    size = start.get("world_size")
+    pairs = {
+        "command": shlex.join(start.get("command") or ()),
+        "folder": start.get("cwd"),
+        "commit": " ".join(filter(None, commit)),
+        "python": " on ".join(filter(None, (start.get("python"), start.get("platform")))),
+        "packages": ", ".join(f"{k} {v}" for k, v in (start.get("packages") or {}).items()),
+        "devices": ", ".join(f"{devices.count(name)} x {name}" for name in dict.fromkeys(devices)),
+        "ranks": size and size > 1 and f"{size}, from {start.get('rank_source')}",
+        "job": start.get("job_id"),
+    }
+    return _pairs([(key, str(value)) for key, value in pairs.items() if value])
+
+
+def _as_data(run: RunView, keys: list[str]) -> dict[str, Any]:
+    series = {}
+    for key in keys:
+        last, best = run.last(key), run.best(key)
+        points = {"last": last and last._asdict(), "best": best and best._asdict()}
+        series[key] = {"goal": run.goal(key), **points}
+    about = ("name", "path", "format", "state", "step", "total_steps", "tags", "config", "summary")
+    return {field: getattr(run, field) for field in about} | {
+        "series": series,
+        "attempts": [{field: getattr(a, field) for field in _ATTEMPT_FIELDS} for a in run.attempts],
+        "ledger": ledger(run.attempts),
+        "provenance": run.attempts[-1].provenance if run.attempts else None,
+        "alerts": [{"step": alert.step, "message": alert.message} for alert in run.alerts],
+        "findings": run.findings(),
+    }

@@ -1,0 +1,43 @@
+"""`steplog sync`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from steplog import replay
+from steplog.cli import options, screen, words
+from steplog.read.suggest import suggestion
+from steplog.records.problems import SteplogError
+from steplog.sinks import registry
+
+
+def sync(
+    name: options.RunName,
+    to: Annotated[list[str], typer.Option(metavar="SINKS", help="Such as wandb,tensorboard.")],
+    folder: options.Within = options.RUNS,
+    into: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where to keep the journal made of another tool's log."),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Send a run, or another tool's log, to sinks."""
+    names = [part.strip() for text in to for part in text.split(",") if part.strip()]
+    known = registry.names()
+    for sink in names or [""]:
+        if sink not in known and sink.lower() not in known:
+            raise SteplogError(f"there is no sink {sink!r}{suggestion(sink, known)}")
+    run = options.one_run(name, folder)
+    journal = replay.journal_of(run, into)
+    try:
+        sinks = registry.resolve(names)
+    except ValueError as error:
+        raise SteplogError(str(error)) from None
+    sent = replay.sync(journal, sinks)
+    if as_json:
+        return screen.show_json({"run": run.name, "dir": journal, "sent": sent})
+    lines = [f"{sink}: {words.plural(count, 'record')} sent" for sink, count in sent.items()]
+    return screen.show(
+        [*map(screen.clean, lines), screen.clean(f"the run's files are in {journal}")]
+    )

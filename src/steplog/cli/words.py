@@ -1,0 +1,77 @@
+"""Values, states and findings as the commands show them."""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import orjson
+
+from steplog.analysis.finding import Finding
+from steplog.cli.screen import Cell, clean, paint, wrapped
+from steplog.progress import text
+from steplog.progress.model import steps_done
+from steplog.read.view import RunView
+
+STATE_STYLES = {"running": "cyan", "finished": "green", "failed": "red", "killed": "red"}
+STATE_STYLES |= {"interrupted": "yellow", "preempted": "yellow", "unknown": "dim"}
+SEVERITY_STYLES = {"error": "red", "warning": "yellow", "info": "dim"}
+NOTHING = Cell("-", "dim")
+
+
+def number(value: float | None) -> Cell:
+    """A series' value."""
+    if value is None:
+        return NOTHING
+    return Cell(text.number(value), "" if math.isfinite(value) else "red")
+
+
+def setting(value: Any) -> str:
+    """A config value, exactly."""
+    return clean(value if isinstance(value, str) and value else orjson.dumps(value).decode())
+
+
+def settings(config: dict[str, Any]) -> str:
+    """A flat config on one line."""
+    return " ".join(f"{clean(key)}={setting(value)}" for key, value in config.items())
+
+
+def state(run: RunView) -> Cell:
+    """A run's state, in its colour."""
+    return Cell(clean(run.state), STATE_STYLES.get(run.state, ""))
+
+
+def progress(run: RunView) -> Cell:
+    """The last step, and the percentage of a run that has not reached its total."""
+    step, total = run.step, run.total_steps
+    if step is None:
+        return NOTHING
+    done = steps_done(step, counts_from_zero=True, total=total)
+    return Cell(f"{step:,}" if not total else f"{step:,} {min(100, 100 * done // total):3}%")
+
+
+def moment(time: datetime | None) -> str:
+    """A time in the local zone."""
+    return time.astimezone().strftime("%Y-%m-%d %H:%M:%S") if time else ""
+
+
+def plural(count: int, noun: str) -> str:
+    """`1 run`, `2 runs`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def gist(findings: Sequence[Finding]) -> Cell:
+    """A run's findings in a few words, such as `divergence at 412, +1`."""
+    notable = [finding for finding in findings if finding.severity != "info"]
+    if not notable:
+        return Cell("")
+    worst = notable[0]
+    place = "" if worst.step is None else f" at {worst.step:,}"
+    more = f", +{len(notable) - 1}" if notable[1:] else ""
+    return Cell(f"{worst.kind}{place}{more}", SEVERITY_STYLES[worst.severity])
+
+
+def finding_lines(finding: Finding, indent: int = 2) -> list[str]:
+    """A finding's severity and message, wrapped."""
+    label = paint(f"{finding.severity:7}", SEVERITY_STYLES[finding.severity])
+    return wrapped(clean(finding.message), indent + 9, f"{' ' * indent}{label}  ")

@@ -1,0 +1,105 @@
+"""Another tool's log, copied into a journal, from which sinks can be fed and cursors kept."""
+
+import hashlib
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import orjson
+import polars as pl
+
+from steplog.journal import files
+from steplog.journal.writer import Journal
+from steplog.read.find import load_run
+from steplog.read.records import records_of
+from steplog.read.view import RunView
+from steplog.records.config import capture_config
+from steplog.records.lines import timestamp
+from steplog.records.problems import Problems, SteplogError, describe
+from steplog.records.redact import Redactor
+from steplog.records.values import Capture
+
+
+def mirror(run: RunView, parent: Path | None) -> Path:
+    """The folder of the log's journal, after adding the points that it lacks."""
+    parent = (
+        parent or _state_folder() / hashlib.sha256(os.fsencode(run.path.resolve())).hexdigest()[:12]
+    )
+    place = Path(
+        os.path.abspath(
+            parent / (run.path.name if run.path.is_dir() else f"{run.dir.name}-{run.path.stem}")
+        )
+    )
+    copy = load_run(place) if (place / files.EVENTS).exists() else None
+    if copy and not (
+        copy.attempts and copy.attempts[0].provenance.get("source") == str(run.path.resolve())
+    ):
+        raise SteplogError(f"{place} holds another run; choose another folder")
+    copied = set(copy.keys) if copy else set()
+    new = {
+        key: _lacking(run._points(key), copy._points(key) if copy and key in copied else None)
+        for key in run.keys
+    }
+    if not copy or copy.state != "finished" or any(rows.height for rows in new.values()):
+        try:
+            place.mkdir(parents=True, exist_ok=True)
+            _append(place, run, new)
+        except OSError as error:
+            raise SteplogError(f"cannot write to {place} ({describe(error)})") from error
+    return place
+
+
+def _state_folder() -> Path:
+    """Not the cache: it holds what was sent, and deleting it would send everything again."""
+    base = os.environ.get("XDG_STATE_HOME") or os.environ.get("LOCALAPPDATA")
+    default = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/state"
+    return Path(base or os.path.expanduser(default), "steplog", "synced")
+
+
+def _lacking(points: pl.DataFrame, copied: pl.DataFrame | None) -> pl.DataFrame:
+    if copied is None:
+        return points
+    columns = [pl.col("step"), pl.col("value").cast(pl.Float64)]
+    return points.join(copied, on=columns, how="anti", nulls_equal=True)
+
+
+def _append(place: Path, run: RunView, new: dict[str, pl.DataFrame]) -> None:
+    problems, redactor = Problems(), Redactor()
+    times: Any = run._store(run._origin).records()["time"]
+    began = times.min() or run.path.stat().st_mtime
+    start: dict[str, Any] = {
+        "run_id": os.urandom(6).hex(),
+        "slug": None,
+        "created": timestamp(began),
+        "tags": [],
+    }
+    journal = Journal(
+        place, start | {"total_steps": run.total_steps, "source": str(run.path.resolve())}, problems
+    )
+    try:
+        if journal.attempt > 1:  # it hides nothing, and keeps a late point from hiding the others
+            highest = max((last.step for key in new if (last := run.last(key))), default=0)
+            journal.record({"type": "rewind", "step": max(highest, run.step or 0)})
+        if (config := capture_config(run.config, redactor, problems)) != journal.past.config:
+            journal.write_config(config)
+        capture = Capture(journal.store, problems)
+        for record in records_of(run, new):
+            values = {
+                k: orjson.dumps(v).decode() if isinstance(v, list) else v
+                for k, v in record.values.items()
+            }
+            fields = orjson.loads(capture.fields(capture.values(values)))
+            stamp = {"timestamp": timestamp(record.time or began), "elapsed": record.elapsed}
+            line = orjson.dumps({"type": "train", "step": record.step, **fields, **stamp})
+            journal.append(line + b"\n", record.step)
+            if not (journal.healthy or journal.drain()):
+                raise SteplogError(f"cannot write to {place}")
+        state = "finished"
+    except BaseException:
+        state = "failed"
+        raise
+    finally:
+        journal.event("end", state=state, step=run.step, traceback=None)
+        journal.drain()
+        journal.close()

@@ -1,0 +1,71 @@
+"""Tells a webhook of alerts, of values that are not finite, and of a failure."""
+
+import os
+import time
+from collections.abc import Sequence
+
+from steplog.records.nonfinite import FirstNonfinite
+from steplog.records.types import AlertRecord, EndRecord, MetricRecord, Record
+from steplog.sinks.base import RunInfo, Sink
+from steplog.sinks.webhook.post import RefusedError, Webhook
+from steplog.sinks.webhook.shapes import Notice, Shape
+
+URL_VARIABLE = "STEPLOG_WEBHOOK_URL"
+_NEWS_FOR = 3600.0
+
+
+class WebhookSink(Sink):
+    """Posts to `url`, or to `STEPLOG_WEBHOOK_URL`. The address is a secret, and is never stored.
+
+    `shape` is "json", "slack" or "discord". Without it, the address decides.
+    """
+
+    name = "webhook"
+
+    def __init__(
+        self, url: str | None = None, *, shape: Shape | None = None, required: bool = False
+    ) -> None:
+        super().__init__(required=required)
+        self._secret = url or os.environ.get(URL_VARIABLE, "")
+        if not self._secret:
+            raise ValueError(f"the webhook sink needs a URL: pass one, or set {URL_VARIABLE}")
+        self._webhook = Webhook(self._secret, shape)
+
+    def open(self, run_info: RunInfo) -> None:
+        self._run = run_info
+        self._nonfinite, self._seq = FirstNonfinite(), -1
+        self._step: int | None = None
+        self._since = time.time() - _NEWS_FOR
+
+    def write(self, records: Sequence[Record]) -> None:
+        for record in records:
+            if record.seq > self._seq and record.time >= self._since:
+                self._look(record)
+            self._seq = max(self._seq, record.seq)
+        self._send()
+
+    def flush(self) -> None:
+        self._send()
+
+    def close(self) -> None:
+        self._send(last=True)
+
+    def _look(self, record: Record) -> None:
+        run = self._run.name
+        if isinstance(record, MetricRecord):
+            step = record.step
+            self._step = step if record.kind == "train" else self._step
+            if found := self._nonfinite.look(record.values, record.step):
+                self._webhook.add(Notice(run, "nonfinite", found[1], step, found[0]), urgent=True)
+        elif isinstance(record, AlertRecord):
+            self._webhook.add(Notice(run, "alert", record.message, record.step))
+        elif isinstance(record, EndRecord) and record.state == "failed":
+            place = "" if self._step is None else f" at step {self._step:,}"
+            message = f"failed{place}" + (f": {record.error}" if record.error else "")
+            self._webhook.add(Notice(run, "failed", message, self._step), urgent=True)
+
+    def _send(self, *, last: bool = False) -> None:
+        try:
+            self._webhook.send(last=last)
+        except RefusedError as error:
+            self._run.warn(f"{error}, so a notice is dropped; check its URL")

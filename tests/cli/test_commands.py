@@ -1,0 +1,243 @@
+import math
+import os
+import subprocess
+import sys
+
+import pytest
+from stores import scalars
+from support import python
+
+import steplog
+from steplog.cli import ls
+
+
+def test_ls_ranks_best_first_and_nan_last_with_only_the_config_that_varies(cli):
+    header, *rows = cli("ls").out.splitlines()
+    assert [row.split()[0] for row in rows] == ["good", "resumed", "slow", "wild"]
+    assert header.split()[:4] == ["run", "state", "step", "lr"]
+    assert ("spike at 123" in rows[2], "nonfinite at 170" in rows[3]) == (True, True)
+    assert "width" not in cli("ls", "runs", "name!=resumed").out
+
+
+def test_ls_filters_sorts_and_gives_json(cli):
+    rows = cli("ls", "--json", "--sort", "loss", "-w", "lr>=0.01").json
+    assert [(row["name"], row["varying"]["lr"]) for row in rows] == [
+        ("resumed", 0.05),
+        ("good", 0.01),
+        ("wild", 1),
+    ]
+    assert (rows[2]["summary"]["loss"], rows[1]["summary"]["tokens"]) == ("nan", 2**60 + 199)
+
+
+def test_ls_of_many_runs_opens_no_journal_and_says_what_it_left_out(cli, start, tmp_path):
+    for number in range(ls._MOST_EXAMINED[0] + 1):
+        with start(name=f"r{number}") as run:
+            run.log({"loss": math.nan if number == 3 else number})
+    script = """
+        import sys
+        from steplog.cli.main import main
+        sys.addaudithook(lambda e, a: e == "open" and "metrics.jsonl" in str(a[0]) and sys.exit(9))
+        sys.modules["polars"] = None
+        main(["ls", "."])
+    """
+    result = python(script, tmp_path)
+    assert (result.returncode, "nonfinite at 0" in result.stdout.splitlines()[-1]) == (0, True)
+    assert "were not looked for in 51 runs" in result.stderr
+
+
+def test_show(cli):
+    data = cli("show", "res", "--json").json
+    attempts = [
+        (a["state"], a["first_step"], a["steps_redone"], a["config_changes"])
+        for a in data["attempts"]
+    ]
+    assert attempts == [("killed", 0, 0, {}), ("finished", 50, 10, {"lr": [0.1, 0.05]})]
+    assert data["series"]["loss"]["best"] == {"step": 99, "value": 0.02}
+    assert 0 < data["ledger"]["useful_fraction"] < 1
+    text = cli("show", "resumed").out
+    assert all(part in text for part in ("lr: 0.1 -> 0.05", "Provenance", "Ledger", "was killed"))
+    (line,) = [line for line in cli("show", "slow").out.splitlines() if line.startswith("  loss")]
+    assert line.split()[-1] == "▁" * 14 + "█" + "▁" * 9
+    assert "!!!" in cli("show", "runs/wild").out
+
+
+@pytest.mark.parametrize("options", [[], ["--smooth", "0.99"], ["--log"], ["--steps", "100:150"]])
+def test_a_spike_survives_in_a_plot(cli, options):
+    top = cli("plot", "loss", "slow", *options).out.splitlines()[2]
+    drawn = [column for column, cell in enumerate(top) if "⠁" <= cell <= "⣿"]
+    left = min(top.find(edge) % len(top) for edge in "┤│")
+    expected = 23 / 50 if "--steps" in options else 123 / 199
+    assert (drawn[0] - left) / (len(top) - left) == pytest.approx(expected, abs=0.03)
+    assert len(drawn) <= 2
+
+
+def test_plot_names_what_it_cannot_draw_and_gives_its_points(cli):
+    assert "wild is nan at step 170, and not finite at 29 more" in cli("plot", "loss").out
+    (data,) = cli("plot", "loss", "res", "--steps", "98:", "--json").json
+    assert (data["run"], data["step"], data["value"][1]) == ("resumed", [98, 99], 0.02)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1.0],
+        [0.0, 0.0],
+        [-1e308, 1e308],
+        [1e-320, 2e-320],
+        [1.0, 1 + 1e-15],
+        [math.nan],
+        [2**62, 1],
+    ],
+)
+def test_odd_series_are_drawn_without_a_crash(cli, start, tmp_path, values):
+    with start() as run:
+        for value in values:
+            run.log({"loss": value})
+    for command in (
+        ["plot", "loss"],
+        ["plot", "loss", "--log", "--smooth=0.5"],
+        ["show"],
+        ["watch", "--once"],
+    ):
+        result = cli(*command, run.dir)
+        assert (result.status, "loss" in result.out) == (0, True), result.err
+
+
+def test_diff(cli):
+    data = cli("diff", "good", "resumed", "--json").json
+    assert data["config"]["lr"] == [0.01, 0.05]
+    assert data["command"]["command"][1].count("steplog.init") == 1
+    steps = {metric["key"]: (metric["steps"], metric["better"]) for metric in data["metrics"]}
+    assert steps == {"loss": ([99, 99], "resumed"), "val/loss": ([50, 99], "good")}
+    assert "The same: commit, packages, command, machine" in cli("diff", "good", "slow").out
+
+
+def test_check_exits_with_1_on_an_error_only(cli):
+    result = cli("check", "--json")
+    assert result.status == 1
+    assert result.json == [
+        f for name in ("wild", "slow", "resumed") for f in steplog.load("runs")[name].findings()
+    ]
+    assert cli("check", "-w", "name!=wild").status == 0
+    assert "no problem found" in cli("check", "runs/good").out
+
+
+def test_a_run_that_cannot_be_read_is_named_and_hides_no_other(cli, start, tmp_path):
+    for name in ("bad", "good"):
+        start(name=name).close()
+    (tmp_path / "bad/events.jsonl").write_text('{"type":"start","format":9}\n')
+    result = cli("ls", tmp_path)
+    assert (result.status, "good" in result.out, "format 9" in result.err) == (0, True, True)
+    assert [(f["run"], f["kind"]) for f in cli("check", tmp_path, "--json").json] == [
+        ("bad", "damaged")
+    ]
+
+
+def test_tail_prints_the_last_records_and_ends_with_the_run(cli):
+    records = cli("tail", "resumed", "-n", "2", "--json").json_lines
+    assert [(r["type"], r.get("values")) for r in records] == [
+        ("metric", {"loss": 0.02}),
+        ("metric", {"val/loss": 0.5}),
+        ("end", None),
+    ]
+
+
+def test_tail_follows(start):
+    run = start()
+    run.log({"x": 1})
+    command = [sys.executable, "-m", "steplog", "tail", run.dir]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        assert "step 0  x=1" in process.stdout.readline()
+        run.log({"x": 2})
+        assert "step 1  x=2" in process.stdout.readline()
+        run.close(state="preempted")
+        assert process.stdout.read().split()[-1] == "preempted"
+
+
+def test_another_tools_log_is_tailed_and_synced_without_repeats(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    (log := tmp_path / "logs/train.csv").parent.mkdir()
+    log.write_text("step,loss,val_loss\n0,2.0,\n1,nan,1.5\n")
+    assert cli("tail", log, "-n", "1").out == "step 1  loss=nan  val_loss=1.5\n"
+    folder = cli("sync", log, "--to", "tensorboard,dllogger", "--json").json["dir"]
+    assert cli("sync", log, "--to", "dllogger", "--json").json["sent"] == {"dllogger": 0}
+    log.write_text(log.read_text() + "2,0.5,\n0,,3.0\n")
+    cli("sync", log, "--to", "tensorboard")
+    board = steplog.load_run(folder).dir / "tensorboard"
+    assert repr(scalars(board, "loss")) == "[(0, 2.0), (1, nan), (2, 0.5)]"
+    assert scalars(board, "val_loss") == [(0, 3.0), (1, 1.5)]
+    assert list(log.parent.iterdir()) == [log]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("lss", "did you mean 'ls'"),
+        ("ls runz", "did you mean 'runs'"),
+        ("ls --jsno", "--json"),
+        ("ls -w lrr=1", "did you mean 'lr'"),
+        ("ls --sort los", "did you mean 'loss'"),
+        ("show godo", "did you mean 'good'"),
+        ("show o", "could be 2 runs"),
+        ("show", "Missing argument"),
+        ("plot val_loss", "did you mean 'val/loss'"),
+        ("plot loss --steps 5", "FROM:TO"),
+        ("plot loss --smooth 1", "from 0 to under 1"),
+        ("diff good runs", "holds 4 runs"),
+        ("sweep tokens", "min or max"),
+        ("export -o out.xlsx", "--format"),
+        ("export -o nowhere/out.csv", "cannot write"),
+        ("export --raw", "--long"),
+        ("sync good --to wandbb", "did you mean 'wandb'"),
+        ("watch --once --notify ftp://x", "starts with http"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_status_2(cli, arguments, message):
+    result = cli(*arguments.split())
+    assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
+    assert message in result.err
+
+
+COMMANDS = [
+    "ls",
+    "show good",
+    "plot val/*",
+    "diff good resumed",
+    "sweep loss",
+    "check",
+    "watch --once",
+]
+
+
+@pytest.mark.parametrize("columns", [30, 80])
+@pytest.mark.parametrize("arguments", COMMANDS)
+def test_output_fits_the_width_and_users_text_stays_text(cli, monkeypatch, arguments, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    out = cli(*arguments.split()).out
+    assert out.replace("\n", "").isprintable()
+    assert max(map(len, out.splitlines())) <= max(columns, 45)
+    assert arguments != "show good" or columns < 80 or "[red]x[/red]\\x1b[2J" in out
+
+
+def test_an_ascii_console_and_a_closed_pipe(project):
+    command = [sys.executable, "-m", "steplog"]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    for arguments in (["plot", "loss"], ["show", "slow"]):
+        out = subprocess.check_output([*command, *arguments], cwd=project, env=environment)
+        assert b"\\u" not in out
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*command, "export", "--long"], cwd=project, **pipes) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_without_the_view_extra_the_command_says_how_to_install_it(tmp_path):
+    script = (
+        "import sys; sys.modules['typer'] = None\nfrom steplog.cli.main import main; main(['ls'])"
+    )
+    result = python(script, tmp_path)
+    assert (result.returncode, result.stderr.count("\n"), ".[view]" in result.stderr) == (
+        2,
+        1,
+        True,
+    )

@@ -21,6 +21,48 @@ def test_a_secret_is_known_by_its_key(key):
     assert Redactor({}).tree({"a": [{key: SECRET}]}) == {"a": [{key: REDACTED}]}
 
 
+@pytest.mark.parametrize(
+    "key", ["pass", "pwd", "smtp_pass", "db.pw", "password_db", "mlflow_tracking_token", "token_hf"]
+)
+def test_a_password_need_not_look_random(key):
+    assert Redactor({}).tree({key: "Summer-24!"}) == {key: REDACTED}
+
+
+HEX = "3f9a1c7be02d4f68a5c1b7e9d0432f6a8b1c5d7e"
+
+
+@pytest.mark.parametrize(
+    ("template", "secret"),
+    [
+        ("Command '['wandb', 'login', '--key', '%s']' returned 1", HEX),
+        ("Command '['wandb', 'login', '--relogin', '%s']' returned 1", HEX),
+        ("Command '['mysql', '--password', '%s', 'db']' returned 1", "Summer 24!"),
+        ("connect(password=b'%s')", "summer"),
+        ("{'Authorization': b'%s'}", "Basic dXNlcjpT"),
+        ("postgresql://u:%s@h/db", "p@ss/w0rd"),
+        ("git+https://u:%s@example.org/repo.git@v1", "p@ss"),
+        ("Authorization: %s", f"Token {HEX}"),
+        ("wandb login %s", HEX),
+        ("+db={user:a,password:%s}", "x"),
+        ("{password: %s}", "Summer24"),
+        ("--cfg-options db.password %s", "x"),
+        ("use_auth_token: %s", "api_org_QWERTYuiop"),
+        ("https://api.telegram.org/bot%s/sendMessage", "123456789:AAHdqTcvCH1vGWJxfSeofSAs0K5PALD"),
+    ],
+)
+def test_only_the_secret_is_taken_from_a_text(template, secret):
+    assert Redactor({}).text(template % secret) == template % REDACTED
+
+
+@pytest.mark.parametrize(
+    ("words", "secret"),
+    [(["db.password", "%s"], "x"), (["+db={user:a,password:%s}"], "x"), (["login", "%s"], HEX)],
+)
+def test_only_the_secret_is_taken_from_arguments(words, secret):
+    given, hidden = ([word.replace("%s", s) for word in words] for s in (secret, REDACTED))
+    assert Redactor({}).command(given) == hidden
+
+
 def test_what_only_looks_like_a_secret_is_kept():
     config = {
         "num_tokens": 5,
@@ -38,6 +80,12 @@ def test_what_only_looks_like_a_secret_is_kept():
         "instance_token": "sks",
         "response_token": "### Response",
         "forward_pass": "fused",
+        "num_passes": 3,
+        "pass": 2,
+        "pwd": "/home/me/work",
+        "job": {"pwd": "C:\\work", "password_file": "secrets.txt", "use_auth_token": "yes"},
+        "code": "if self.password is None: ids = {token: i for i in x}; f'{token:>9}'; pass=2",
+        "columns": "['password', 'username']",
         "prompt": "Predict the next token: {text}. The secret: none of it",
         "source": 'token = int("x")',
         "store": "abfss://imagenet-training-data@account.example.org/x",

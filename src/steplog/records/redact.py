@@ -15,19 +15,30 @@ _SHORTEST_KNOWN = 8
 _SHAPES = re.compile(
     r"(?<![\w-])(?:"
     r"hf_[A-Za-z0-9]{20,}|sk-(?=[\w-]{0,200}[A-Za-z0-9]{16})[\w-]{20,}|gh[pousr]_[A-Za-z0-9]{20,}"
+    r"|api_org_[A-Za-z0-9]{8,}|\d{6,12}:AA[\w-]{30,}"
     r"|github_pat_\w{20,}|glpat-[\w-]{20,}|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{30,}"
     r"|xox[abeprs]-[\w-]{10,}|wandb_v1_[\w-]{20,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)"
-    r"|(?<=Bearer )[\w.~+/=-]{8,}"
+    r"|(?<=Bearer )[\w.~+/=-]{8,}|(?<=/bot)\d+:[\w-]{20,}"
     r"|(?<=hooks\.slack\.com/services/)[\w/]+|(?<=/api/webhooks/)[\w/-]+"
     r"|(?:(?<=https://)|(?<=http://))[\w.~%-]{20,}(?=@)"
 )
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)(?!\d+[/?#])(?:[^\s/]+|[^\s@]{1,200})(?=@)")
-_URL_PARAMETER = re.compile(r"([?&](?:key|sig|[\w-]{0,20}signature)=)[^\s&#'\"]+", re.IGNORECASE)
-_ASSIGNMENT = re.compile(
-    r"(?<![\w.-])(--[\w.-]++(?= [^-])|[\w.-]++(?! [^=]))(=|['\"]\s?:\s?|: | = | )"
+# A password can hold "@" and "/", so it runs to the last "@", unless a clear host comes sooner.
+_URL_PASSWORD = re.compile(
+    r"(://[^\s/:@]*:)(?!\d+[/?#])(?:[^\s/]+(?=@(?:localhost|[\w-]+\.[\w.-]+)(?::\d+)?/)"
+    r"|[^\s'\",]{1,200}(?=@(?![^\s/]*@))|[^\s/]+|[^\s@]{1,200})(?=@)"
 )
-_ASSIGNED = re.compile(r"'([^'\n]*)'|\"([^\"\n]*)\"|((?:Basic |Bearer )?[^\s&,;'\")}]+)")
+_LOGIN = re.compile(
+    r"(\bwandb['\", ]{1,4}login(?:['\", ]{1,4}--\S{1,80})*['\", ]{1,4})\w[\w-]{19,}"
+)
+_URL_PARAMETER = re.compile(r"([?&](?:key|sig|[\w-]{0,20}signature)=)[^\s&#'\"]+", re.IGNORECASE)
+_DOTTED = re.compile(r"\w+(?:\.\w+)+")
+_ASSIGNMENT = re.compile(
+    r"(?<![\w.-])([\w.-]++)(=|['\"]\s?:\s?|['\"], ?(?=b?['\"](?!--))|: ?| = | (?![-=]))"
+)
+_ASSIGNED = re.compile(
+    r"[bru]?'([^'\n]*)'|[bru]?\"([^\"\n]*)\"|((?:(?i:Basic|Bearer|Token) )?[^\s&,;'\")}]+)"
+)
 
 
 class Redactor:
@@ -64,6 +75,7 @@ class Redactor:
             text = text.replace(secret, REDACTED)
         text = _SHAPES.sub(REDACTED, text)
         text = _URL_PASSWORD.sub(rf"\1{REDACTED}", text)
+        text = _LOGIN.sub(rf"\1{REDACTED}", text)
         text = _URL_PARAMETER.sub(rf"\1{REDACTED}", text)
         return _hide_assignments(text)
 
@@ -92,9 +104,9 @@ class Redactor:
         """A list's item, which may be an argument or half a pair: `--token abc`, `token=abc`."""
         name = ""
         if isinstance(item, str) and not item.startswith("--") and isinstance(before, str):
-            if before.startswith("-") and "=" not in before:
+            if _is_option(before):
                 name = before
-            elif " " not in before and "=" not in before and hints(before):
+            elif " " not in before and "=" not in before and (hints(before) or before == "login"):
                 hinted = True
         if isinstance(item, str) and not (inside or is_secret(name, item)):
             key, equals, value = item.partition("=")
@@ -117,20 +129,42 @@ class Redactor:
             self.learn(secret)
 
 
+def _is_option(word: str) -> bool:
+    """Whether the next argument is this one's value, as after `--token` and `db.password`."""
+    return "=" not in word and (word.startswith("-") or bool(_DOTTED.fullmatch(word)))
+
+
 def _hide_assignments(text: str) -> str:
-    """Hide the value in `password=abc`, `--token abc` and `"api_key": "abc"`."""
+    """Hide the value in `password=abc`, `--token abc`, `"api_key": "abc"` and their like."""
     parts, done = [], 0
     for match in _ASSIGNMENT.finditer(text):
         name, separator = match.groups()
+        if separator == " " and not _is_option(name):
+            continue
         if match.start() < done or not (hints(name) or settles(name, "value")):
             continue
         if not (found := _ASSIGNED.match(text, match.end())):
             continue
         group = found.lastindex or 0
         value = found[group]
-        # After these, a bare word is more often prose or code than a secret.
-        doubtful = separator in (": ", " = ") and found.start(group) == found.start()
-        if is_secret(name, value) and (not doubtful or looks_random(value.split()[-1])):
+        if is_secret(name, value) and (
+            _is_value(match, found) or looks_random(value.rpartition(" ")[2])
+        ):
             parts += [text[done : found.start(group)], REDACTED]
             done = found.end(group)
     return "".join([*parts, text[done:]])
+
+
+def _is_value(assignment: re.Match[str], found: re.Match[str]) -> bool:
+    """Whether the syntax shows that this is the name's value, and not more prose or code."""
+    (name, separator), text, word = assignment.groups(), found.string, found[3]
+    if "," in separator:  # an argument list as Python prints it, or just a list of names
+        return _is_option(name)
+    if word is None or separator[0] in "='\"" or name.startswith("-"):
+        return True
+    if separator == " ":  # `db.password abc`, but not `self.password is None`
+        return word[0].isalnum() and not (word.isalpha() and text.startswith(" ", found.end()))
+    in_braces = text.endswith(("{", ",", ", "), 0, assignment.start())
+    if not (in_braces and text.startswith((",", "}"), found.end())):
+        return False
+    return word[0] not in "<>^." if separator == ":" else not word.isalpha()

@@ -121,6 +121,8 @@ BARE, WITH = "steplog.init(name='r')", "with steplog.init(name='r'): raise Value
     [
         (BARE, "multiprocessing.get_context('spawn').Process(target=work).start()"),
         (BARE, "multiprocessing.get_context('forkserver').Process(target=work).start()"),
+        (BARE, "multiprocessing.get_context('fork').Process(target=work).start()"),
+        (BARE, "threading.Thread(target=work).start()"),
         (WITH, "threading.Thread(target=work).start()"),
         (WITH, "multiprocessing.get_context('spawn').Pool(1).apply(work)"),
     ],
@@ -130,6 +132,25 @@ def test_a_failure_is_recorded_wherever_the_run_was_started(tmp_path, opening, l
     subprocess.run([command("")[0], "-m", "train"], cwd=tmp_path, check=False, timeout=60)
     (attempt,) = steplog.load_run(tmp_path / "runs/r").attempts
     assert (attempt.state, attempt.traceback.splitlines()[-1]) == ("failed", "ValueError: boom")
+
+
+def test_a_threads_failure_is_its_own_runs_only_and_the_users_hook_still_hears(tmp_path):
+    script = """
+        import threading
+        threading.excepthook = hook = lambda failure: print(failure.exc_value)
+        steplog.init(name="main")
+        def work():
+            global run
+            run = steplog.init(name="thread")
+            raise ValueError("boom")
+        (thread := threading.Thread(target=work)).start()
+        thread.join()
+        run.log({"x": 1})
+        print(threading.excepthook is hook)
+    """
+    assert python(script, tmp_path).stdout.split() == ["boom", "True"]
+    states = {run.name: (run.state, run.keys) for run in steplog.load(tmp_path / "runs")}
+    assert states == {"main": ("finished", []), "thread": ("failed", ["x"])}
 
 
 @pytest.mark.parametrize("closed", [(0, 1, 2), (2,)])

@@ -10,6 +10,8 @@ from support import Collector, events, eventually, lines, points, python
 import steplog
 from steplog.journal import appender
 from steplog.journal.slow import SlowDisk
+from steplog.run.worker import Worker
+from steplog.sinks import EndRecord
 
 
 class Disk:
@@ -17,6 +19,7 @@ class Disk:
 
     def __init__(self, monkeypatch):
         self.room, self.delay, self.slow_threads = None, 0, []
+        self.refused, self.refusals = None, 0
         self._write = os.write
         monkeypatch.setattr(os, "write", self.write)
 
@@ -24,6 +27,9 @@ class Disk:
         if self.delay:
             self.slow_threads.append(threading.current_thread())
             time.sleep(self.delay)
+        if self.refused and os.path.samestat(os.fstat(fd), self.refused.stat()):
+            self.refusals += 1
+            raise OSError(errno.EFBIG, "File too large")
         if self.room is not None:
             if not self.room:
                 raise OSError(errno.ENOSPC, "No space left on device")
@@ -96,8 +102,71 @@ def test_close_names_what_a_full_disk_never_took(start, disk, warnings):
     disk.room = 0
     run.log({"x": 1})
     run.log({"x": 2})
-    run.close()
+    run.close(timeout=0)
     assert "2 records were not written" in warnings()[-1]
+
+
+def test_close_keeps_trying_a_full_disk_and_ends_only_after_the_backlog(start, disk):
+    run = start(sinks=[sink := Collector()])
+    disk.refused = run.dir / "metrics.jsonl"
+    for step in range(3):
+        run.log({"x": step})
+    closing = threading.Thread(target=run.close)
+    closing.start()
+    eventually(lambda: disk.refusals > 5 and EndRecord in map(type, sink.records))
+    assert steplog.load_run(run.dir).state == "running"
+    with pytest.raises(steplog.SteplogError, match="being written"):
+        start(resume=True)
+    disk.refused = None
+    closing.join()
+    assert (len(lines(run.dir)), steplog.load_run(run.dir).state) == (3, "finished")
+
+
+def test_a_backlog_that_outlasts_the_close_is_a_gap(start, disk):
+    run = start()
+    run.log({"x": 0})
+    disk.refused = run.dir / "metrics.jsonl"
+    for step in range(1, 4):
+        run.log({"x": step})
+    run.close(timeout=0)
+    (gap,) = eventually(lambda: events(run.dir, "gap"))
+    assert (gap["records"], gap["first_step"], gap["last_step"]) == (3, 1, 3)
+    view = steplog.load_run(run.dir)
+    assert (view.state, len(view.damage)) == ("finished", 1)
+
+
+def test_a_slow_drain_stops_at_the_deadline(start, disk, monkeypatch):
+    monkeypatch.setattr(appender, "_DRAIN_LINES", 1)
+    run = start()
+    disk.delay = 0.05
+    for step in range(2000):
+        run.log({"x": step})
+    run.close(timeout=0)
+    (gap,) = eventually(lambda: events(run.dir, "gap"))
+    assert len(lines(run.dir)) == gap["first_step"] == 2000 - gap["records"]
+
+
+def test_the_backlog_and_the_end_outlive_the_disks_thread(start, disk, monkeypatch):
+    monkeypatch.setattr(Worker, "start", lambda worker: None)
+    run = start()
+    disk.room = 0
+    run.log({"x": 1})
+    disk.room = None
+    run.close()
+    assert (points(run.dir, "x"), steplog.load_run(run.dir).state) == ([(0, 1)], "finished")
+
+
+def test_the_heartbeat_goes_on_while_fsync_blocks(start, monkeypatch):
+    blocked, gate = threading.Event(), threading.Event()
+    monkeypatch.setattr("steplog.journal.owner.HEARTBEAT_EVERY", 0.05)
+    monkeypatch.setattr(os, "fsync", lambda fd: (blocked.set(), gate.wait()))
+    run = start()
+    try:
+        assert blocked.wait(30)
+        run.log({"x": 1}, step=7)
+        eventually(lambda: lines(run.dir, "status.json")[0]["step"] == 7)
+    finally:
+        gate.set()
 
 
 def test_a_slow_disk_is_left_to_the_background_after_two_writes(start, disk):

@@ -1,6 +1,7 @@
 import json
 import math
 import tempfile
+import tracemalloc
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,6 +9,7 @@ from support import Collector, points
 
 import steplog
 from steplog.journal.feed import StoredJournal
+from steplog.journal.hiding import settled
 from steplog.journal.summary import Summary
 from steplog.sinks import MetricRecord
 
@@ -83,6 +85,21 @@ def test_reader_sink_history_and_summary_all_agree_with_a_simple_model(actions):
         rebuilt = Summary(StoredJournal(run.dir))
         assert rebuilt.catch_up(lambda: True)
         assert parsed(rebuilt.to_json()) == summaries
+
+
+def test_repeats_of_the_current_step_are_not_held_in_memory():
+    def replay():
+        for seq in range(6000):
+            yield MetricRecord(seq, 0.0, 0.0, "train", seq // 2, {"a": seq, "b": seq})
+
+    tracemalloc.start()
+    try:
+        for step, record in enumerate(settled(replay)):
+            assert (record.step, record.values) == (step, dict.fromkeys("ab", 2 * step + 1))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (step, peak < 200_000) == (2999, True)
 
 
 def test_a_summary_that_could_not_keep_up_is_left_out_and_never_wrong(start, monkeypatch):

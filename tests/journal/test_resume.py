@@ -4,11 +4,13 @@ import shutil
 import threading
 import time
 
+import psutil
 import pytest
 from support import events, lines, points
 
 import steplog
-from steplog.journal import files, owner
+from steplog.journal import owner, recover
+from steplog.journal.attempts import read_attempts
 from steplog.records.lines import timestamp
 
 
@@ -58,16 +60,52 @@ def test_time_between_attempts_is_not_active_time(start):
     assert 3600 < lines(run.dir)[-1]["elapsed"] < 3660
 
 
-def test_a_resume_parses_only_the_end_of_the_journal(start, monkeypatch):
-    with start(config={"lr": 1}) as run:
-        for _ in range(5000):
-            run.log({"x": 1})
-    (run.dir / "config.json").write_text("")
-    parsed, parse = [], files.parse_object
-    monkeypatch.setattr(files, "parse_object", lambda text: parsed.append(text) or parse(text))
-    resumed = start(resume=True, config={})
-    assert len(parsed) < 20
-    assert (resumed.step, lines(run.dir)[-1]["config"]) == (4999, {"lr": 1})
+@pytest.mark.skipif(not psutil.LINUX, reason="counts the bytes that the process reads")
+@pytest.mark.parametrize(
+    ("first", "rest", "train_step"),
+    [("val", "train", 1999), ("train", "val", 0), ("val", "val", None)],
+)
+def test_a_resume_reads_only_the_end_of_the_journal(start, first, rest, train_step):
+    with start() as run:
+        for step in range(2000):
+            run.log({"x": "x" * 4000}, step, kind=rest if step else first)
+    before = psutil.Process().io_counters().read_chars
+    past = recover.read_past(run.dir, read_attempts(run.dir)[-1])
+    read = psutil.Process().io_counters().read_chars - before
+    assert read < (run.dir / "metrics.jsonl").stat().st_size / 4
+    assert (past.step, past.train_step) == (1999, train_step)
+
+
+def test_a_training_step_after_the_last_heartbeat_is_found_however_far_back(start):
+    with start() as run:
+        stale = (run.dir / "status.json").read_bytes()
+        run.log({"x": 1}, step=5)
+        for step in range(3):
+            run.log({"x": "x" * 2**19}, step, kind="val")
+    (run.dir / "status.json").write_bytes(stale)
+    assert start(resume=True).step == 5
+
+
+@pytest.mark.parametrize(
+    ("resume_step", "steps", "expected"),
+    [
+        (99, [0, *range(100, 110)], (100, 0)),
+        (89, [0, *range(95, 110)], (90, 10)),
+        (99, [0], (0, 0)),
+        (None, [0, *range(90, 110)], (90, 10)),
+        (None, [0, 100], (100, 0)),
+        (None, range(0, 50, 5), (0, 46)),
+    ],
+)
+def test_one_stray_record_does_not_decide_the_steps_redone(start, resume_step, steps, expected):
+    with start() as run:
+        for step in (*range(100), 10**6):
+            run.log({"x": 1}, step)
+    with start(resume=True, resume_step=resume_step) as run:
+        for step in steps:
+            run.log({"x": 1}, step)
+    second = steplog.load_run(run.dir).attempts[1]
+    assert (second.first_step, second.steps_redone) == expected
 
 
 def test_a_line_cut_at_any_byte_is_saved_and_cut_off(start, tmp_path):
@@ -140,6 +178,17 @@ def test_a_heartbeat_from_elsewhere_that_moves_is_a_live_writer(start, monkeypat
     edit_start(start().dir, host="node7", pid_space="elsewhere")
     with pytest.raises(steplog.SteplogError, match="on node7"):
         start(resume=True)
+
+
+@pytest.mark.parametrize(("age", "state"), [(0, "running"), (3600, "killed")])
+def test_a_recent_record_is_a_sign_of_life_from_elsewhere(start, age, state):
+    run = start()
+    run.close()
+    edit_start(run.dir, pid_space="elsewhere", timestamp=timestamp(time.time() - 7200))
+    (run.dir / "status.json").unlink()
+    record = {"type": "train", "step": 0, "timestamp": timestamp(time.time() - age)}
+    (run.dir / "metrics.jsonl").write_text(json.dumps(record) + "\n")
+    assert steplog.load_run(run.dir).state == state
 
 
 def test_a_newer_format_is_refused_by_name(start):

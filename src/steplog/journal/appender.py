@@ -6,37 +6,43 @@ be holding it while it waits for them.
 """
 
 import contextlib
+import math
 import os
 import threading
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable
-from itertools import islice
 from pathlib import Path
 from time import monotonic
 
-from steplog.journal.files import read_lines
+from steplog.journal import files
 from steplog.journal.slow import SLOW_WRITE, SlowDisk
+from steplog.journal.tenure import Lease
 
 MAX_BACKLOG = 32 * 2**20
 _SLOW_FOR = 30.0
 _DRAIN_LINES = 4096
-_FLAGS = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+_NEVER = -math.inf
 
 
 class Appender:
     """Appends whole lines. `on_trouble` hears of each hand-over to the backlog, and why."""
 
-    def __init__(self, path: Path, on_trouble: Callable[[OSError | None], None]) -> None:
+    def __init__(
+        self, path: Path, on_trouble: Callable[[OSError | None], None], lease: Lease
+    ) -> None:
         self.path = path
-        self._on_trouble = on_trouble
-        self._fd = _open_high(path)
+        self._on_trouble, self._lease = on_trouble, lease
+        self._fd = files.open_to_append(path)
+        self._has_inode = files.has_name(self._fd, path)  # some mounts make the numbers up
         # Reading through an open file keeps sinks fed even if the folder is deleted.
         self._reader = path.open("rb", buffering=0)
         self._read_lock = threading.Lock()
         self._disk = SlowDisk()
-        self._direct = True
+        self._direct_until = _NEVER  # one comparison serves for the disk's health and the lease
         self._slow_until = 0.0
+        self._seconds_a_line = 0.0
+        self._torn = 0
         self._backlog: deque[tuple[int, bytes]] = deque()
         self.size = self._synced = os.fstat(self._fd).st_size
         """Bytes accepted so far, in the file or in the backlog."""
@@ -46,64 +52,81 @@ class Appender:
         """How many lines are in the backlog."""
         return len(self._backlog)
 
+    def backlog(self) -> list[tuple[int, bytes]]:
+        """The offsets and lines that wait."""
+        return list(self._backlog)
+
     @property
     def healthy(self) -> bool:
         """Whether a line would go straight to the operating system."""
-        return self._direct or not (self._backlog or monotonic() < self._slow_until)
+        return not (self._backlog or monotonic() < self._slow_until)
 
     @property
-    def deleted(self) -> bool:
-        """Whether the file has lost its name. It can still be written and read."""
-        return os.fstat(self._fd).st_nlink == 0 and not self.path.exists()
+    def in_place(self) -> bool:
+        """False once it was deleted or replaced. It can still be written and read."""
+        return files.has_name(self._fd, self.path) if self._has_inode else os.path.exists(self.path)
 
     def append(self, line: bytes) -> bool:
         """Write a line, or put it in the backlog. False if that is full and the line is lost."""
-        if not self._direct:
+        start = monotonic()
+        if start >= self._direct_until:
             return self._append_with_care(line)
-        length, start = len(line), monotonic()
+        length = len(line)
         # Python runs a signal handler only after a call. With none between the count and the
         # write, a handler that closes the run or raises finds the two in agreement.
         self.size += length
         try:
             written = os.write(self._fd, line)
             if written < length:
-                self._write(line[written:])
-        except OSError as error:
-            self.size -= length
+                self._write(line, written)
+        except BaseException as error:  # noqa: BLE001 - raised again unless it is the disk's
             return self._failed(line, error)
         if monotonic() - start > SLOW_WRITE and not self._disk.on_trial:
             self._disk.suspect()
-            self._direct = not self._disk.on_trial
+            self.look_again()
         return True
 
+    def look_again(self) -> None:
+        """Have the next `append` consider the disk's health and the lease."""
+        self._direct_until = _NEVER
+
     def _append_with_care(self, line: bytes) -> bool:
-        if not self.healthy:
-            return self._hold(line)
-        self._direct = True
+        if not (self.healthy or self._lease.revoked):
+            return self.hold(line)
+        self._direct_until = self._lease.until()
+        if self._lease.revoked:  # asked last, so that another thread's `look_again` is not undone
+            self.look_again()
+            return True
         if not self._disk.on_trial:
             return self.append(line)
         kept: list[bool] = []
         if self._disk.weigh(lambda: kept.append(self.append(line))):
             self._slow_until = monotonic() + _SLOW_FOR
             self._on_trouble(None)
-        if self._disk.on_trial or monotonic() < self._slow_until:
-            self._direct = False
+        self.look_again()
         return kept[0]
 
-    def _failed(self, line: bytes, error: OSError) -> bool:
+    def _failed(self, line: bytes, error: BaseException) -> bool:
+        try:
+            if not isinstance(error, OSError):
+                raise error
+            files.raise_unless_disk(error)
+        except BaseException:
+            if self._fd >= 0 and not self._backlog:  # it came before the write, or after it
+                self.size = min(self.size, os.fstat(self._fd).st_size)
+            raise
+        self.size -= len(line)
         if self._fd < 0:  # a signal handler closed the run in the middle of this call
             with contextlib.suppress(OSError), self.path.open("ab") as file:
                 file.write(line)
             return True
-        self._direct = False
-        with contextlib.suppress(OSError):
-            self._cut(self.size)
-        held = self._hold(line)
+        held = self.hold(line)
         self._on_trouble(error)
         return held
 
-    def _hold(self, line: bytes) -> bool:
-        length = len(line)
+    def hold(self, line: bytes) -> bool:
+        """Put a line in the backlog. False if that is full."""
+        self._direct_until, length = _NEVER, len(line)
         try:
             if self.size + length - self._backlog[0][0] > MAX_BACKLOG:
                 return False
@@ -113,37 +136,61 @@ class Appender:
         self._backlog.append((self.size - length, line))
         return True
 
-    def drain(self) -> None:
-        """Write what the backlog holds now. Raises OSError if the disk still refuses."""
-        entries = iter(self._backlog.copy())
-        while batch := list(islice(entries, _DRAIN_LINES)):
-            self._cut(batch[0][0])
+    def drain(
+        self, deadline: Callable[[], float] = lambda: math.inf, before: float = math.inf
+    ) -> bool:
+        """Write what the backlog holds now, up to the offset `before`. False if some is left.
+
+        Raises OSError if the disk still refuses.
+        """
+        lines = [line for offset, line in self._backlog.copy() if offset < before]
+        done = 0
+        while done < len(lines):
             start = monotonic()
-            try:
-                self._write(b"".join(line for _, line in batch))
-            except OSError:
-                size = os.fstat(self._fd).st_size
-                whole = [line for offset, line in batch if offset + len(line) <= size]
-                self._cut(batch[0][0] + sum(map(len, whole)))
-                self._forget(len(whole))
-                raise
-            if monotonic() - start > SLOW_WRITE and start < self._slow_until:
+            if start >= min(deadline(), self._lease.until()):
+                return False
+            # A write cannot be called back, so it is sized to end well before the deadline.
+            fitting = (deadline() - start) / 2 / max(self._seconds_a_line, 1e-9)
+            batch = lines[done : done + int(max(1, min(fitting, _DRAIN_LINES)))]
+            self._cut()
+            self._write(b"".join(batch), 0, self._forget)
+            took = monotonic() - start
+            if took > SLOW_WRITE and start < self._slow_until:
                 self._slow_until = monotonic() + _SLOW_FOR
-            self._forget(len(batch))
+            self._seconds_a_line = took / len(batch)
+            done += len(batch)
+        return True
 
     def _forget(self, count: int) -> None:
         # Only after the write, so that `read` finds every line in one place or the other.
         for _ in range(count):
             self._backlog.popleft()
 
-    def _write(self, data: bytes) -> None:
-        while data:
-            data = data[os.write(self._fd, data) :]
+    def _write(self, data: bytes, done: int, on_lines: Callable[[int], object] = int) -> None:
+        """Write `data` from `done` on, or the whole lines that fit. `on_lines` gets their count."""
+        try:
+            while done < len(data):
+                done += os.write(self._fd, data[done:])
+        finally:
+            self._torn = done - data.rfind(b"\n", 0, done) - 1
+            with contextlib.suppress(OSError):  # tried again before the next write
+                self._cut()
+            on_lines(data.count(b"\n", 0, done))
 
-    def _cut(self, size: int) -> None:
-        """Remove what a failed write left of a line."""
-        if os.fstat(self._fd).st_size > size:
-            os.ftruncate(self._fd, size)
+    def _cut(self) -> None:
+        """Remove what a failed write left of a line, unless another writer's bytes follow it."""
+        if self._torn:
+            end = os.lseek(self._fd, 0, os.SEEK_CUR)
+            if os.fstat(self._fd).st_size == end:
+                os.ftruncate(self._fd, end - self._torn)
+            self._torn = 0
+
+    def count_strays(self) -> None:
+        """Take in what another process appended, so that `size` is the file's end again."""
+        with contextlib.suppress(OSError):
+            size = os.fstat(self._fd).st_size
+            if size > self.size and not self._backlog:  # no call, so no other thread, in between
+                self.size = size
 
     def sync(self) -> None:
         """Have the operating system put the written lines on the disk."""
@@ -155,12 +202,12 @@ class Appender:
 
     def read(self, offset: int, size: int) -> bytes:
         """About `size` bytes of whole lines from `offset`, wherever they are."""
-        if offset >= self.size:
+        if offset >= self.size or self._lease.revoked:
             return b""
         backlog = list(self._backlog)
         if not backlog or offset < backlog[0][0]:
             with self._read_lock:
-                return read_lines(self._reader, offset, size)
+                return files.read_lines(self._reader, offset, size)
         first, last = bisect_left(backlog, (offset,)), bisect_left(backlog, (offset + size,))
         return b"".join(line for _, line in backlog[first:last])
 
@@ -170,15 +217,3 @@ class Appender:
         self._reader.close()
         with contextlib.suppress(OSError):
             os.close(fd)
-
-
-def _open_high(path: Path) -> int:
-    """Not on the number of a closed standard stream, where the program's output would land."""
-    low = []
-    try:
-        while (fd := os.open(path, _FLAGS, 0o666)) <= 2:
-            low.append(fd)
-    finally:
-        for each in low:
-            os.close(each)
-    return fd

@@ -60,15 +60,19 @@ def attempts_of(
 ) -> list[Attempt]:
     """The same, from files that were already read."""
     groups: list[list[dict[str, Any]]] = []
+    numbered: dict[int, list[dict[str, Any]]] = {}
     for event in events:
+        number = event["attempt"] if isinstance(event.get("attempt"), int) else None
         if event.get("type") == "start":
             _check_format(event, folder)
             groups.append([])
-        if groups:
-            groups[-1].append(event)
+            numbered[len(groups) if number is None else number] = groups[-1]
+        # By number, because a writer that was suspended can add to the file after a later start.
+        if groups and (number is None or number in numbered):
+            (groups[-1] if number is None else numbered[number]).append(event)
     return [
-        _attempt(number, own, status, is_last=number == len(groups))
-        for number, own in enumerate(groups, 1)
+        _attempt(position, own, status, folder, is_last=position == len(groups))
+        for position, own in enumerate(groups, 1)
     ]
 
 
@@ -82,7 +86,12 @@ def _check_format(start: dict[str, Any], folder: Path) -> None:
 
 
 def _attempt(
-    position: int, events: list[dict[str, Any]], status: dict[str, Any], *, is_last: bool
+    position: int,
+    events: list[dict[str, Any]],
+    status: dict[str, Any],
+    folder: Path,
+    *,
+    is_last: bool,
 ) -> Attempt:
     start = events[0]
     number = start["attempt"] if isinstance(start.get("attempt"), int) else position
@@ -96,9 +105,17 @@ def _attempt(
     else:
         alive = owner.process_alive(start)
         if alive is None:
+            last_seen = max(last_seen, _last_write(folder))
             alive = time.time() - last_seen < owner.STALE_AFTER
         state = "running" if alive else "killed"
     return Attempt(number, state, last_seen, start, end, max(map(_elapsed_of, signs)))
+
+
+def _last_write(folder: Path) -> float:
+    """The last record's time, and not the file's, which would bring a copied run back to life."""
+    record = files.last_object(folder / files.METRICS)
+    is_utc = str(record.get("timestamp")).endswith("+00:00")  # the flat form's zone is unknown
+    return _time_of(record) if is_utc else 0.0
 
 
 def _elapsed_of(fields: dict[str, Any]) -> float:

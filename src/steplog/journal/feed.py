@@ -118,7 +118,9 @@ class Feed:
             # The lines come first: any event that belongs among them is then already written.
             chunk = self._source.metrics.read(self._offset, BATCH_BYTES)
             if until:
-                chunk = chunk[: max(0, until.metrics - self._offset)]
+                # To a line's end: a stray writer's lines can leave `until` in the middle of one.
+                wanted = until.metrics - self._offset
+                chunk = chunk[: chunk.find(b"\n", wanted - 1) + 1 or None] if wanted > 0 else b""
             self._look_aside(until.events if until else math.inf)
             crowded = self._may_interleave(chunk)
             for line in chunk.split(b"\n")[:-1]:

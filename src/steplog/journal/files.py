@@ -4,10 +4,13 @@ import contextlib
 import os
 import threading
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 import orjson
+
+from steplog.records.interrupts import raise_if_from_handler
 
 METRICS = "metrics.jsonl"
 EVENTS = "events.jsonl"
@@ -20,6 +23,35 @@ WRITERS = "writers"
 LAUNCHES = ".launches"
 
 _BLOCK = 2**16
+_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+
+
+def raise_unless_disk(error: OSError) -> None:
+    """TimeoutError is an OSError too, and a signal handler can raise it in mid-write."""
+    if error.errno is None:
+        raise error
+    raise_if_from_handler(error)
+
+
+def open_to_append(path: Path) -> int:
+    """Not on the number of a closed standard stream, where the program's output would land."""
+    low = []
+    try:
+        while (fd := os.open(path, _APPEND, 0o666)) <= 2:
+            low.append(fd)
+    finally:
+        for each in low:
+            os.close(each)
+    return fd
+
+
+def has_name(fd: int, path: Path) -> bool:
+    """Whether `path` leads to this open file. A disk that gives no answer proves nothing."""
+    try:
+        return os.path.samestat(os.fstat(fd), path.stat())
+    except OSError as error:
+        raise_unless_disk(error)
+        return not isinstance(error, FileNotFoundError | NotADirectoryError)
 
 
 def replace(path: Path, content: bytes) -> None:
@@ -90,6 +122,15 @@ def lines_backward(file: IO[bytes]) -> Iterator[bytes]:
         rest, *lines = (file.read(size) + rest).split(b"\n")
         yield from reversed(lines)
     yield rest
+
+
+def last_object(path: Path) -> dict[str, Any]:
+    """The object on a file's last whole line, or an empty one."""
+    try:
+        with path.open("rb") as file:
+            return parse_object(next(islice(lines_backward(file), 1, None), b"")) or {}
+    except OSError:
+        return {}
 
 
 def torn_tail(path: Path) -> tuple[int, bytes]:

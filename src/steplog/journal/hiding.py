@@ -14,6 +14,7 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
+from steplog.journal.repeats import Repeats
 from steplog.records.types import MetricRecord, Record, ResumeRecord, RewindRecord
 
 Replay = Callable[[], Iterable[Record]]
@@ -58,32 +59,48 @@ class Cuts:
         return False
 
 
-def sieve(records: Iterable[Record]) -> Callable[[Iterable[Record]], Iterator[Record]]:
-    """From a whole journal, a function that takes the hidden points out of any part of it."""
-    cuts = Cuts()
-    last_cut = max((record.seq for record in records if cuts.observe(record)), default=0)
+class Sieve:
+    """Made from a whole journal, it takes hidden and replaced points out of any part of it."""
 
-    def sift(part: Iterable[Record]) -> Iterator[Record]:
+    def __init__(self, records: Iterable[Record]) -> None:
+        self._cuts, self._repeats, self._last_cut = Cuts(), Repeats(), 0
+        for record in records:
+            for cut in self._cuts.observe(record):
+                self._repeats.cut(*cut)
+                self._last_cut = record.seq
+            if isinstance(record, MetricRecord):
+                self._repeats.observe(record)
+        self.has_late_points = bool(self._repeats.late)
+
+    def __call__(self, part: Iterable[Record]) -> Iterator[Record]:
         for record in part:
-            if not isinstance(record, MetricRecord) or record.seq >= last_cut:
+            if not isinstance(record, MetricRecord):
                 yield record
-            else:
-                seq, step = record.seq, record.step
-                kept = {k: v for k, v in record.values.items() if not cuts.hides(seq, k, step)}
+                continue
+            seq, step, gone = record.seq, record.step, self._repeats.replaces(record)
+            if seq < self._last_cut:
+                gone.update(key for key in record.values if self._cuts.hides(seq, key, step))
+            if gone:
+                kept = {key: value for key, value in record.values.items() if key not in gone}
                 yield from _with_values(record, kept)
+            else:
+                yield record
 
-    return sift
+
+def sieve(records: Iterable[Record]) -> Sieve:
+    """Read a whole journal, to learn which of its points count."""
+    return Sieve(records)
 
 
 def settled(replay: Replay) -> Iterator[Record]:
     """The records under all three rules, with each series' steps strictly rising.
 
-    Only points that arrived late are held in memory. Each is moved up to its place, as a record
-    of its own with the `seq` it had.
+    Only points that arrived after their series had passed their step are held in memory. Each is
+    moved up to its place, as a record of its own with the `seq` it had.
     """
     sift = sieve(replay())
     late: dict[str, dict[int, MetricRecord]] = defaultdict(dict)
-    for record, _, behind in _split(sift(replay())):
+    for record, _, behind in _split(sift(replay()) if sift.has_late_points else ()):
         for series in behind:
             assert isinstance(record, MetricRecord)
             point = MappingProxyType({series: record.values[series]})
@@ -95,8 +112,6 @@ def settled(replay: Replay) -> Iterator[Record]:
             continue
         for series in [series for series in in_order if series in queues]:
             queue = queues[series]
-            if record.step in late[series]:
-                del in_order[series]
             while queue and queue[-1] <= record.step:
                 yield late[series].pop(queue.pop())
         yield from _with_values(record, in_order)

@@ -11,6 +11,8 @@ from steplog.journal import files, owner
 from steplog.journal.attempts import Attempt, read_attempts
 from steplog.records.problems import Problems, SteplogError
 
+_ALWAYS_SCANNED = 2**19
+
 
 @dataclass
 class Past:
@@ -78,24 +80,35 @@ def read_past(folder: Path, last: Attempt | None) -> Past:
     """Read no more of the journal than its last records and, if need be, its last config."""
     past = Past(last.number, last.start) if last else Past()
     status = files.read_json(folder / files.STATUS) or {}
+    if status.get("run_id") != past.start.get("run_id"):  # left by an earlier run of this name
+        status = {}
     config = files.read_json(folder / files.CONFIG)
     past.summary = status.get("summary")
     newest = [status, last.end or last.start] if last else [status]
     if (folder / files.METRICS).exists():
-        newest.append(_read_steps(folder / files.METRICS, past))
+        newest.append(_read_steps(folder / files.METRICS, past, status))
         past.config = _last_config(folder / files.METRICS) if config is None else config
     times = (fields.get("elapsed") for fields in newest)
     past.elapsed = max((t for t in times if isinstance(t, int | float)), default=0.0)
     return past
 
 
-def _read_steps(path: Path, past: Past) -> dict[str, Any]:
+def _read_steps(path: Path, past: Past, status: dict[str, Any]) -> dict[str, Any]:
     """Fill in the last steps, and return the last record."""
     newest: dict[str, Any] = {}
     with path.open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        # The status knows the training step as of its `offset`, so the search can end there.
+        known, step_then = status.get("offset"), status.get("train_step")
+        trusted = type(known) is int and known <= size and isinstance(step_then, int | None)
+        stop_at = min(status["offset"], size - _ALWAYS_SCANNED) if trusted else -1
         lines = files.lines_backward(file)
-        next(lines)
+        position = size - len(next(lines))
         for line in lines:
+            if position <= stop_at and past.step is not None:
+                past.train_step = step_then
+                break
+            position -= len(line) + 1
             decisive = line.startswith((b'{"type":"train"', b'{"type":"rewind"'))
             if not (decisive or past.step is None) or not (fields := files.parse_object(line)):
                 continue

@@ -1,8 +1,10 @@
 """A journal that is open for writing."""
 
 import contextlib
+import math
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -13,6 +15,8 @@ import orjson
 from steplog.journal import files, owner, recover
 from steplog.journal.appender import Appender
 from steplog.journal.attempts import read_attempts
+from steplog.journal.gaps import gap_of
+from steplog.journal.tenure import Home, Lease
 from steplog.records.lines import Envelope
 from steplog.records.problems import Problems, describe
 from steplog.records.version import FORMAT
@@ -43,6 +47,11 @@ class Journal:
         self._held_files: dict[str, bytes] = {}
         self._unsynced: set[Path] = {folder.parent, folder}
         self._problems = problems
+        self.deadline = math.inf
+        """The `time.monotonic()` at which `drain` stops writing records."""
+        self.at_home = True
+        """Whether the folder and `metrics.jsonl` were this attempt's at the last `check`."""
+        self._end_offset = math.inf
         last = recover.wait_until_free(folder, problems)
         with owner.claim(folder), contextlib.ExitStack() as undo:
             now = read_attempts(folder)
@@ -52,12 +61,14 @@ class Journal:
             self.attempt = self.past.attempt + 1
             self.envelope = Envelope(self.past.elapsed)
             self._repair()
+            self.lease = Lease(self.check)
             self.metrics, self.system = (self._open(n, undo) for n in (files.METRICS, files.SYSTEM))
             self.start = {"type": "start", "format": FORMAT, "attempt": self.attempt, **start}
             self.start |= {
                 k: v for k, v in self.past.start.items() if k in ("run_id", "slug", "created")
             }
             self.start |= owner.this_process()
+            self._home = Home(folder, self.start.get("run_id"), self.attempt)
             self.inherited = self.metrics.size, files.torn_tail(folder / files.EVENTS)[0]
             self._append_now(self.start)
             self.events = self._open(files.EVENTS, undo)
@@ -67,7 +78,8 @@ class Journal:
             undo.pop_all()
 
     def _open(self, name: str, undo: contextlib.ExitStack) -> Appender:
-        return undo.enter_context(contextlib.closing(Appender(self.folder / name, self._trouble)))
+        appender = Appender(self.folder / name, self._trouble, self.lease)
+        return undo.enter_context(contextlib.closing(appender))
 
     def _repair(self) -> None:
         """Save each torn last line as an event, and cut it off."""
@@ -95,8 +107,28 @@ class Journal:
 
     def event(self, kind: str, **fields: Any) -> None:
         """Append to `events.jsonl`. `offset` says where in `metrics.jsonl` it happened."""
+        self.events.append(self._event_line(kind, fields))
+
+    def _event_line(self, kind: str, fields: Mapping[str, Any]) -> bytes:
         place = {"type": kind, "attempt": self.attempt, "offset": self.metrics.size}
-        self.events.append(self.envelope.line({**place, **fields}))
+        return self.envelope.line({**place, **fields})
+
+    def end(self, **fields: Any) -> None:
+        """Record the attempt's end. Sinks get it at once, and the disk after all that it follows.
+
+        Until then a kill reads as a kill, and no other attempt can start.
+        """
+        if self._held_files or self.metrics.waiting:
+            self._end_offset = self.events.size
+            self.events.hold(self._event_line("end", fields))
+        else:
+            self.event("end", **fields)
+
+    def give_up(self) -> None:
+        """Past `deadline`: record the backlog as a gap, and write the end without it."""
+        if left := self.metrics.backlog():
+            self.events.hold(self._event_line("gap", gap_of(left)))
+        self._try(self.events.drain)
 
     def lose(self, line: bytes, step: int | None) -> None:
         """Account for a line that the full backlog refused."""
@@ -143,10 +175,11 @@ class Journal:
 
     def store(self, name: str, content: bytes) -> None:
         """Write a whole file, or hold it for `drain`. Raises OSError if too much is held."""
-        if self.metrics.healthy and not self._held_files:
+        if self.metrics.healthy and not self._held_files and self._may_store():
             try:
                 return self._write_file(name, content)
             except OSError as error:
+                files.raise_unless_disk(error)
                 self._trouble(error)
         held = sum(map(len, self._held_files.copy().values()))
         if name != files.CONFIG and held + len(content) > MAX_HELD_FILES:
@@ -157,6 +190,10 @@ class Journal:
     def locate(self, name: str) -> Path | bytes:
         """A stored file: its bytes while it is held, else its path."""
         return self._held_files.get(name) or self.folder / name
+
+    def _may_store(self) -> bool:
+        self.check()
+        return self.at_home
 
     def _write_file(self, name: str, content: bytes) -> None:
         path = self.folder / name
@@ -173,7 +210,35 @@ class Journal:
             files.sync(path)
         for appender in self.appenders:
             appender.sync()
-        return not self.metrics.deleted
+        return self.check()
+
+    def check(self) -> bool:
+        """Whether what is written still lands in this run's files. If not, warn."""
+        standing = self._home.standing()
+        if standing == "superseded":
+            self.lease.revoked = True
+        self.lease.renew()
+        strayed = [appender.path for appender in self.appenders if not appender.in_place]
+        self.at_home = not (
+            self.lease.revoked or standing == "gone" or self.metrics.path in strayed
+        )
+        if self.lease.revoked:
+            for appender in self.appenders:
+                appender.look_again()
+            message = (
+                "was taken over by a later attempt; this process stores and sends nothing more"
+            )
+            self._problems.report("superseded", f"{self.folder} {message}")
+        elif standing == "gone":
+            message = "was deleted or moved; only sinks that write elsewhere are still fed"
+            self._problems.report("deleted", f"{self.folder} {message}")
+        else:
+            for path in strayed:
+                message = "was deleted or replaced; it gets no more lines until the run is resumed"
+                self._problems.report(path, f"{path} {message}")
+            for appender in self.appenders:
+                appender.count_strays()
+        return self.at_home and not strayed
 
     @property
     def healthy(self) -> bool:
@@ -182,21 +247,29 @@ class Journal:
 
     def drain(self) -> bool:
         """Write all that waits for the disk. False if it still refuses some."""
-        jobs = [self._drain_files, *(appender.drain for appender in self.appenders)]
-        done = True
-        for job in jobs:
-            try:
-                job()
-            except OSError as error:
-                self.report(error)
-                done = False
-        return done
+        events_end: float = self.events.size  # first: an end that comes later follows later lines
+        done = self._try(self._drain_files)
+        done &= self._try(lambda: self.metrics.drain(lambda: self.deadline))
+        before = events_end if done else min(events_end, self._end_offset)
+        done &= self._try(lambda: self.events.drain(before=before))
+        return self._try(lambda: self.system.drain(lambda: self.deadline)) and done
 
-    def _drain_files(self) -> None:
+    def _try(self, job: Callable[[], bool]) -> bool:
+        try:
+            return job()
+        except OSError as error:
+            files.raise_unless_disk(error)
+            self.report(error)
+            return False
+
+    def _drain_files(self) -> bool:
         for name, content in self._held_files.copy().items():
+            if time.monotonic() >= self.deadline or not self._may_store():
+                return False
             self._write_file(name, content)
             if self._held_files[name] is content:
                 del self._held_files[name]
+        return True
 
     def _trouble(self, error: OSError | None) -> None:
         if error:

@@ -9,7 +9,11 @@ from steplog.journal.attempts import Attempt
 from steplog.records.names import leaves
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from steplog.read.store import Store
+
+_STRIDES_APART = 10
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,8 @@ def stretches(numbers: Sequence[int], store: "Store") -> list[Stretch]:
     resumes = [mark for mark in contents.marks if mark["type"] == "resume"]
     found: list[Stretch] = []
     reached = None
+    strides = records.filter("train")["step"].cast(float).diff()
+    stride: Any = strides.filter(strides > 0).quantile(0.5, "lower") or 1
     for number in numbers:
         own, later = (
             next((mark for mark in resumes if mark["attempt"] >= least), None)
@@ -106,19 +112,30 @@ def stretches(numbers: Sequence[int], store: "Store") -> list[Stretch]:
         trained = rows.filter("train")
         first, last, redone = None, None, 0
         if trained.height:
-            steps: Any = trained["step"]
-            first, last = steps[0], steps.max()
-            # With a rewind, work began right after the checkpoint, whenever it was first logged.
+            steady = _without_strays(trained, stride)
+            steps: Any = (trained if reached is None else steady)["step"]
+            extremes: Any = trained["step"].max(), steady["step"].max()
+            first, (last, highest) = steps[0], extremes
+            # With a rewind, work began right after the checkpoint, whatever was logged first.
             for mark in contents.marks:
-                if mark["type"] == "rewind" and begin <= mark["seq"] < trained["seq"][0]:
-                    first = min(mark["step"] + 1, steps[0])
-            redone = 0 if reached is None else max(0, min(last, reached) - first + 1)
-            reached = last if reached is None else max(reached, last)
+                if mark["type"] == "rewind" and begin <= mark["seq"] < steady["seq"][0]:
+                    first = mark["step"] + 1
+            redone = 0 if reached is None else max(0, min(highest, reached) - first + 1)
+            reached = highest if reached is None else max(reached, highest)
+            first = min(first, last)
         config = later["config"] if later else contents.config
         changed = changes(found[-1].config, config) if found else {}
         times: Any = rows["time"].max() or 0.0, rows["elapsed"].max() or 0.0
         found.append(Stretch(lines, config, changed, first, last, redone, *times))
     return found
+
+
+def _without_strays(trained: "pl.DataFrame", stride: float) -> "pl.DataFrame":
+    """Without one-off records far from their neighbours, such as a model's size at step 0."""
+    moves = trained.filter(trained["step"].ne_missing(trained["step"].shift()))
+    near = moves["step"].cast(float).diff().is_between(1, _STRIDES_APART * stride).fill_null(False)
+    steady = moves.filter(near | near.shift(-1, fill_value=False))
+    return steady if steady.height else moves.tail(1)
 
 
 def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.plain import Plain, fields_of
 from steplog.records.problems import Problems
 from steplog.records.redact import Redactor
@@ -12,7 +13,8 @@ def check_config(config: object) -> None:
     """Raise TypeError unless `config` is of a type that has named fields."""
     try:
         usable = fields_of(config) is not None
-    except Exception:  # noqa: BLE001 - of a right type, but broken: `capture_config` warns
+    except Exception as error:  # noqa: BLE001 - a right type, but broken: `capture_config` warns
+        raise_if_from_handler(error)
         usable = True
     if not usable:
         raise TypeError(

@@ -13,6 +13,7 @@ from numbers import Integral, Real
 from types import SimpleNamespace
 from typing import Any
 
+from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.problems import describe
 
 MAX_DEPTH = 32
@@ -117,6 +118,7 @@ class Plain:
         except _LimitError as error:
             reason = str(error)
         except Exception as error:  # noqa: BLE001 - user code runs in getters and __str__
+            raise_if_from_handler(error)
             reason = f"unreadable: {describe(error)}"
         self._complain(f"{path or 'it'} is {reason}")
         return clean_text(f"<{reason}>")

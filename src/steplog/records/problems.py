@@ -9,6 +9,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import IO
 
+from steplog.records.interrupts import raise_if_from_handler
+
 _LOGGER = logging.getLogger("steplog")
 _MOST_WARNINGS = 200
 _LONGEST_WARNING = 1000
@@ -38,7 +40,8 @@ def describe(error: BaseException) -> str:
     """An exception on one line, also if its own `__str__` is broken."""
     try:
         text = " ".join(str(error).split())
-    except Exception:  # noqa: BLE001 - user code
+    except Exception as failure:  # noqa: BLE001 - user code
+        raise_if_from_handler(failure)
         text = ""
     if isinstance(error, SteplogError):
         return text
@@ -60,7 +63,8 @@ def would_block(stream: IO[str] | None) -> bool:
         poller = select.poll()
         poller.register(stream.fileno(), select.POLLOUT)
         return not poller.poll(0)
-    except (OSError, ValueError, AttributeError, TypeError):
+    except (OSError, ValueError, AttributeError, TypeError) as error:
+        raise_if_from_handler(error)
         return False
 
 
@@ -109,7 +113,8 @@ class Problems:
         while self._held and not would_block(sys.stderr):
             try:
                 _LOGGER.warning("steplog: %s", self._held.popleft())
-            except Exception:  # noqa: BLE001 - a user's handler, or a closed console
+            except Exception as error:  # noqa: BLE001 - a user's handler, or a closed console
+                raise_if_from_handler(error)
                 return
 
     def raise_owed(self) -> None:

@@ -15,6 +15,7 @@ from typing import Any
 from orjson import dumps
 
 from steplog.records import arrays
+from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.mean import Mean
 from steplog.records.media import Media, Store, pack
 from steplog.records.names import RESERVED_KEYS, stored_key
@@ -42,8 +43,8 @@ def plain_fields(metrics: Any) -> bytes | None:
             fields = dumps(metrics)
             if _none_reserved(metrics) and len(fields) <= MAX_BYTES:
                 return fields
-    except (TypeError, OverflowError):  # a key that is no string, or a vast integer
-        pass
+    except (TypeError, OverflowError) as error:  # a key that is no string, or a vast integer
+        raise_if_from_handler(error)
     return None
 
 
@@ -86,6 +87,7 @@ class Capture:
             try:
                 unusual[key] = value.pop() if type(value) is Mean else arrays.local(value)
             except Exception as error:  # noqa: BLE001 - a value runs its own code
+                raise_if_from_handler(error)
                 del flat[key], unusual[key]
                 dropped.append((key, describe(error)))
         if on_device is not None:
@@ -98,6 +100,7 @@ class Capture:
             try:
                 flat[key] = self._convert(value)
             except Exception as error:  # noqa: BLE001 - a value runs its own code
+                raise_if_from_handler(error)
                 del flat[key]
                 dropped.append((key, describe(error)))
         for key, reason in dropped:
@@ -109,6 +112,7 @@ class Capture:
         try:
             transfer = _transfer(on_device, wait=False)
         except Exception as error:  # noqa: BLE001 - the boundary with the device
+            raise_if_from_handler(error)
             for key in on_device:
                 self._drop(key, describe(error))
             return None
@@ -174,6 +178,7 @@ class _Flattener:
                     break
                 self._visit(mapping, key, prefix)
         except Exception as error:  # noqa: BLE001 - a mapping runs its own code
+            raise_if_from_handler(error)
             self._drop((f"{prefix}…", describe(error)))
         self._parents.pop()
 
@@ -183,6 +188,7 @@ class _Flattener:
             name = prefix + (key if type(key) is str and key.isascii() else key_text(key))
             value = mapping[key]
         except Exception as error:  # noqa: BLE001 - so do its keys
+            raise_if_from_handler(error)
             self._drop((name, describe(error)))
             return
         if type(value) is float or not isinstance(value, Mapping):
@@ -203,7 +209,8 @@ def fetched(values: dict[str, Any]) -> dict[str, Any]:
     try:
         tensors = {key: value for key, value in values.items() if arrays.is_device_scalar(value)}
         return dict(zip(tensors, _transfer(tensors, wait=True).values(), strict=True))
-    except Exception:  # noqa: BLE001 - converted one by one, the value at fault shows itself
+    except Exception as error:  # noqa: BLE001 - converted one by one, the value at fault shows itself
+        raise_if_from_handler(error)
         return {}
 
 

@@ -49,7 +49,10 @@ class Crew:
         return _RECEIVE_EVERY
 
     def _status(self) -> dict[str, Any]:
-        return {"step": self._recorder.step, "total_steps": self._recorder.total_steps}
+        # The offset comes first, so that the steps cover every line before it.
+        recorder, offset = self._recorder, self._journal.metrics.size
+        steps = {"step": recorder.step, "train_step": recorder.train_step}
+        return {"offset": offset, **steps, "total_steps": recorder.total_steps}
 
     def add_sinks(self, sinks: Sequence[Sink]) -> None:
         """Start a delivery for each. Raises SteplogError if a required one does not open."""
@@ -129,21 +132,22 @@ class Crew:
                 self._recorder.log_watched()
                 self._recorder.waiting.settle(time.monotonic() + timeout / 2, give_up=True)
                 journal.end_gap()
-                journal.event("end", state=state, step=self._recorder.step, traceback=traceback)
+                journal.end(state=state, step=self._recorder.step, traceback=traceback)
             finally:
                 journal.lock.release()
         sampled = self._sampler.submit(lambda: True, last=True) if self._sampler else None
         closing = [delivery.close(deadline) for delivery in self._deliveries]
-        kept = self._keeper.close(state)
         # The journal gets a moment even with no timeout, because it is what matters most.
-        results = [kept.wait(max(deadline, time.monotonic() + _GRACE))]
-        if not results[0]:
+        last_write = max(deadline, time.monotonic() + _GRACE)
+        results = [self._keeper.close(state, last_write).wait(last_write + _GRACE)]
+        superseded = journal.lease.revoked  # that warning has said it all
+        if not (results[0] or superseded):
             waiting = journal.metrics.waiting
             fate = f"{waiting:,} records were not written to" if waiting else "could not sync"
             problems.report("unwritten", f"{fate} {journal.folder}")
         for delivery, promise in zip(self._deliveries, closing, strict=True):
             results.append(promise.wait(deadline))
-            if not results[-1] and (shortfall := delivery.shortfall):
+            if not (results[-1] or superseded) and (shortfall := delivery.shortfall):
                 cause = "it failed" if delivery.error else f"the close allows {timeout:g} s"
                 problems.report((delivery.name, "end"), f"{delivery.name} {shortfall}: {cause}")
         grace = time.monotonic() + _GRACE

@@ -4,6 +4,8 @@ import atexit
 import os
 import signal
 import sys
+import threading
+import traceback
 from collections.abc import Callable
 from typing import Protocol
 
@@ -16,7 +18,25 @@ class Closable(Protocol):
 
 _open: dict[Closable, BaseException | None] = {}
 """Each open run, with the unhandled exception that the interpreter had shown before it began."""
+_openers: dict[Closable, "_ThreadEnd"] = {}
 _exiting = False
+
+
+class _ThreadEnd:
+    """Notes the exception that ends one thread. `threading.excepthook` stays the user's.
+
+    The run is not closed there and then, because other threads may still be logging to it.
+    """
+
+    def __init__(self, report: Callable[[threading.Thread], object]) -> None:
+        self._report = report
+        self.error: BaseException | None = None
+
+    def __call__(self, thread: threading.Thread) -> None:
+        self.error = error = sys.exception()
+        self._report(thread)
+        if error:  # or the thread's model would stay in memory until the process ends
+            traceback.clear_frames(error.__traceback__)
 
 
 def state_after(error: BaseException | None) -> str:
@@ -34,6 +54,11 @@ def state_after(error: BaseException | None) -> str:
 def watch(run: Closable) -> None:
     """Close this run when the process ends, unless `forget` is called first."""
     _open[run] = _unhandled()
+    thread = threading.current_thread()
+    # A private attribute of each Thread. Without it, only `with` sees a thread's exception.
+    if report := vars(thread).get("_invoke_excepthook"):
+        end = report if isinstance(report, _ThreadEnd) else _ThreadEnd(report)
+        _openers[run] = vars(thread)["_invoke_excepthook"] = end
     register_last()
     # A multiprocessing child leaves through os._exit, and runs only that package's finalizers.
     if getattr(sys.modules.get("multiprocessing"), "parent_process", lambda: None)():
@@ -44,6 +69,7 @@ def watch(run: Closable) -> None:
 
 def forget(run: Closable) -> None:
     _open.pop(run, None)
+    _openers.pop(run, None)
 
 
 def register_last() -> None:
@@ -68,13 +94,15 @@ def _unhandled() -> BaseException | None:
 def _close_all(find_error: Callable[[], BaseException | None] = _unhandled) -> None:
     error = find_error()
     for run, earlier in reversed(_open.copy().items()):
-        run._close_at_exit(None if error is earlier else error)
+        own = opener.error if (opener := _openers.get(run)) else None
+        run._close_at_exit(own or (None if error is earlier else error))
 
 
 def _disown_all() -> None:
     for run in _open:
         run._disown()
     _open.clear()
+    _openers.clear()
 
 
 if hasattr(os, "register_at_fork"):

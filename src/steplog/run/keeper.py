@@ -1,5 +1,6 @@
 """The disk's background work: the backlog, fsync, the heartbeat and the summary."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,8 @@ from steplog.journal.writer import Journal
 from steplog.records.problems import Problems
 from steplog.run.worker import Promise, Worker
 
+_CHECK_EVERY = 1.0
+_RETRY_AT_CLOSE = 0.1
 _SUMMARY_SHARE = 0.02
 _SUMMARY_AT_CLOSE = (0.015, 1.0)
 _SUMMARY_BYTES_A_SECOND = 25e6
@@ -23,22 +26,25 @@ class Keeper:
     ) -> None:
         self._journal, self._progress, self._problems = journal, progress, problems
         self._began = time.monotonic()
-        self._beat_at = self._began + owner.HEARTBEAT_EVERY
+        self._beat_at = self._sync_at = self._began + owner.HEARTBEAT_EVERY
         self._summary = Summary(journal, journal.past.summary)
         self._summary_json = self._summary.to_json()
         self._write_status("running")
         self._disk = Worker(f"writing to {journal.folder}", self._tick, problems)
+        # Apart from the disk's thread, since one fsync can take longer than a heartbeat lasts.
+        self._heart = Worker("the heartbeat", self._beat, problems)
         self._summariser = Worker("the summary", self._summarise, problems)
         journal.wake = self._disk.wake
-        self._disk.start()
-        self._summariser.start()
+        for worker in (self._disk, self._heart, self._summariser):
+            worker.start()
 
     def flush(self) -> Promise:
         """Put all that has been logged so far on the disk."""
         return self._disk.submit(self._sync)
 
-    def close(self, state: str) -> Promise:
-        """The same, then write the last status and end the threads."""
+    def close(self, state: str, deadline: float) -> Promise:
+        """The same, trying until `deadline`. Then write the last status and end the threads."""
+        self._journal.deadline = deadline
         # A loop that does little but log can outrun the summary. It is then left out, rather
         # than making the close cost a second pass over the journal.
         least, most = _SUMMARY_AT_CLOSE
@@ -51,14 +57,44 @@ class Keeper:
 
         summarised = self._summariser.submit(last_summary, last=True)
 
-        def job() -> bool:
-            synced = self._sync()
-            if not summarised.wait(time.monotonic() + 4 * most):
-                self._summary_json = None
+        def last_status() -> bool:
             self._write_status(state)
-            return synced
+            return True
 
-        return self._disk.submit(job, last=True)
+        def job() -> bool:
+            try:
+                drained = self._drain_to_the_end()
+                synced = self._journal.sync()
+            finally:
+                if (
+                    not summarised.wait(time.monotonic() + 4 * most)
+                    or self._journal.metrics.waiting
+                ):
+                    self._summary_json = None
+                self._heart.submit(last_status, last=True).wait(math.inf)
+            return drained and synced
+
+        if self._disk.alive:
+            return self._disk.submit(job, last=True)
+        return self._disk.run_here(job)  # the backlog and the end must not die with the thread
+
+    def _drain_to_the_end(self) -> bool:
+        journal = self._journal
+        while not journal.drain():
+            left = journal.deadline - time.monotonic()
+            if left <= 0 or not journal.at_home:
+                journal.give_up()
+                return False
+            time.sleep(min(left, _RETRY_AT_CLOSE))
+        return True
+
+    def _beat(self) -> float:
+        if time.monotonic() >= self._beat_at:
+            self._beat_at = time.monotonic() + owner.HEARTBEAT_EVERY
+            self._write_status("running")
+        else:
+            self._journal.check()
+        return min(_CHECK_EVERY, self._beat_at - time.monotonic())
 
     def _tick(self) -> float:
         journal = self._journal
@@ -69,9 +105,8 @@ class Keeper:
                 journal.end_gap()
             finally:
                 journal.lock.release()
-        if time.monotonic() >= self._beat_at:
-            self._beat_at = time.monotonic() + owner.HEARTBEAT_EVERY
-            self._write_status("running")
+        if time.monotonic() >= self._sync_at and not self._disk.wanted:
+            self._sync_at = time.monotonic() + owner.HEARTBEAT_EVERY
             self._sync()
         return 1.0 if journal.healthy else 0.02 if drained else 0.5
 
@@ -81,6 +116,9 @@ class Keeper:
 
     def _write_status(self, state: str) -> None:
         journal = self._journal
+        journal.check()
+        if not journal.at_home:
+            return
         status = {
             name: journal.start[name] for name in ("format", "run_id", "attempt", "host", "pid")
         }
@@ -88,7 +126,7 @@ class Keeper:
         try:
             files.replace(journal.folder / files.STATUS, journal.envelope.line(status))
         except FileNotFoundError:
-            self._problems.report("deleted", f"{journal.folder} was deleted or moved; sinks are still fed")
+            journal.check()
         except OSError as error:
             journal.report(error)
 

@@ -13,6 +13,7 @@ from typing import Any
 from steplog.journal import files
 from steplog.journal.feed import Cursor, Feed, Source
 from steplog.journal.hiding import settled
+from steplog.journal.tenure import Home
 from steplog.records.lines import unix_time
 from steplog.records.types import MetricRecord, Record
 from steplog.run.cursors import Saved
@@ -76,6 +77,7 @@ class Link:
         self._source = source
         self._pause, self._must_yield, self._sift = pause, must_yield, sift
         self._lost_lines = lost
+        self._folder = folder
         self._path = folder / files.SINKS / f"{name}.cursor.json"
         self._once = sink if isinstance(sink, OnceSink) else None
         self._delivered = 0
@@ -95,6 +97,7 @@ class Link:
     def open(self, facts: Mapping[str, Any], warn: Callable[[str], None]) -> None:
         """Open the sink. `facts` are the fields of RunInfo that all sinks share."""
         self._attempt: int = facts["attempt"]
+        self._home = Home(self._folder, facts["id"], self._attempt)
         saved = self._saved = self._saved.recovered(self._source)
         self._go_to(saved.cursor)
         own = {**facts, "config": MappingProxyType(copy.deepcopy(facts["config"]))}
@@ -134,6 +137,8 @@ class Link:
         """Flush the sink, and only then move its cursor."""
         self._call("flush")
         self.unflushed = False
+        if not self._home.allows(self._path):
+            return
         # A full disk is reported elsewhere, and an old cursor costs only repeats.
         with contextlib.suppress(OSError):
             Saved.at(self._source, self._written, self._attempt, self._saved.lost).store(self._path)

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.problems import Problems, describe
 
 _AFTER_FAILURE = 5.0
@@ -48,13 +49,23 @@ class Worker:
     def start(self) -> None:
         self._thread.start()
 
+    @property
+    def alive(self) -> bool:
+        return self._thread.is_alive()
+
     def submit(self, job: Callable[[], bool], *, last: bool = False) -> Promise:
         """Queue a job. The thread ends after the `last` one."""
         promise = Promise()
-        if self._thread.is_alive() and (last or self._jobs.qsize() < _MOST_JOBS):
+        if self.alive and (last or self._jobs.qsize() < _MOST_JOBS):
             self._jobs.put((job, promise, last))
         else:  # the thread is gone or stuck, and jobs must not pile up behind it
             promise.resolve(False)
+        return promise
+
+    def run_here(self, job: Callable[[], bool]) -> Promise:
+        """Do a job on the calling thread, in place of one that has died."""
+        promise = Promise()
+        promise.resolve(self._run(job))
         return promise
 
     def wake(self) -> None:
@@ -102,6 +113,7 @@ class Worker:
         try:
             return job()
         except BaseException as error:  # noqa: BLE001 - as above
+            raise_if_from_handler(error)
             self._report(error)
             return False
         finally:

@@ -15,6 +15,7 @@ from steplog.records.plain import Plain
 from steplog.records.problems import describe
 from steplog.records.text import Text
 from steplog.records.types import ConfigRecord, MetricRecord, Record
+from steplog.sinks import state
 from steplog.sinks.naming import name_for, place_of
 from steplog.sinks.once import OnceSink
 
@@ -63,6 +64,8 @@ class DLLoggerSink(OnceSink):
             return True
         path = self.run.dir / self._file
         self.destination = name_for("dllogger-file", place_of(self.run, path))
+        if not state.may_write(self.run, path):
+            return True
         path.parent.mkdir(parents=True, exist_ok=True)
         whole, torn = torn_tail(path)
         if torn:  # its record is sent again
@@ -104,7 +107,7 @@ class DLLoggerSink(OnceSink):
                 yield record, step, data
 
     def _append(self, text: str) -> None:
-        if self._file is None:
+        if self._file is None or not state.may_write(self.run, self.run.dir / self._file):
             return
         with (self.run.dir / self._file).open("ab", buffering=0) as file:
             before, data = file.tell(), text.encode()

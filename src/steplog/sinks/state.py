@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 from steplog.journal import files
+from steplog.journal.tenure import Home
 from steplog.sinks.base import RunInfo
 
 
@@ -18,9 +19,16 @@ def load(run: RunInfo, name: str) -> dict[str, Any]:
 
 def save(run: RunInfo, name: str, state: Mapping[str, Any]) -> None:
     """Save if the disk allows: a full one must not stop the sink."""
+    if not may_write(run, run.dir):
+        return
     with contextlib.suppress(OSError, orjson.JSONEncodeError):
         _path(run, name).parent.mkdir(exist_ok=True)
         files.replace(_path(run, name), orjson.dumps(state))
+
+
+def may_write(run: RunInfo, path: Path) -> bool:
+    """False for a path in the run's folder, once that is deleted or is another writer's."""
+    return Home(run.dir, run.id, run.attempt).allows(path)
 
 
 def _path(run: RunInfo, name: str) -> Path:

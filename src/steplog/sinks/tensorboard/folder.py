@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
+from steplog.journal.tenure import Home
 from steplog.records import tfevents
 
 _PREFIX = "events.out.tfevents."
@@ -22,6 +23,8 @@ class EventFolder:
         self.path = path
         self._owner = owner
         self._file: IO[bytes] | None = None
+        home = Home.around(path)
+        self._home = home if home and owner.endswith(f"-{home.run_id}") else None
 
     @property
     def is_open(self) -> bool:
@@ -29,7 +32,13 @@ class EventFolder:
         return self._file is not None
 
     def start(self, records: Iterable[bytes] = (), *, replace: bool) -> None:
-        """Begin a new file with `records`. With `replace`, the owner's older files then go."""
+        """Begin a new file with `records`. With `replace`, the owner's older files then go.
+
+        Inside its own run's folder, it does nothing once that is deleted or is another writer's.
+        """
+        if self._home and not self._home.allows(self.path):
+            self.close()
+            return
         self.path.mkdir(parents=True, exist_ok=True)
         older = self._files()
         # TensorBoard loads any name with "tfevents" in it, so the file gets its name when whole.

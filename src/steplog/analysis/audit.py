@@ -27,28 +27,30 @@ def mismatches(run: RunView, store: Store, roles: Roles) -> list[Note]:
     telling = [*roles.rates, *(losses or [key for key in keys if key not in roles.rates])]
     telling = [key for key in telling[: 2 * _MOST_OTHERS] if key in store.contents.first_seen]
     others = [key for key in keys[: len(telling) + _MOST_OTHERS] if key not in telling]
-    points: dict[str, Any] = {}
+    points = {key: store.points(key).drop_nulls("value") for key in (*telling, *others)}
+    counters = [key for key in others if replay.is_counter(points[key], resumes[0]["seq"])]
 
     def compare(names: list[str], begin: int, end: int) -> Iterator[tuple[str, Any]]:
         for key in names:
-            if key not in points:
-                points[key] = store.points(key).drop_nulls("value")
             if pairs := replay.replayed(points[key], begin, end):
                 yield key, replay.difference(key, pairs)
 
     notes = []
     ends = [*(mark["seq"] for mark in resumes[1:]), store.contents.seq]
     for mark, end in zip(resumes, ends, strict=True):
+        attempt = f"Attempt {mark['attempt']}" if mark.get("attempt") else "A restart"
         compared = dict(compare(telling, mark["seq"], end))
         if differing := [each for each in compared.values() if each]:
             note = replay.describe(
-                f"Attempt {mark['attempt']}" if mark.get("attempt") else "A restart",
+                attempt,
                 differing,
                 [key for key, each in compare(others, mark["seq"], end) if each],
                 _changes(run, mark.get("attempt")),
                 rate_compared=any(key in compared for key in roles.rates),
             )
             notes.append(note)
+        elif lost := [each for _, each in compare(counters, mark["seq"], end) if each]:
+            notes.append(replay.describe_counters(attempt, lost))
     if (earlier := len(notes) - _MOST_NOTES) > 0:
         notes[-1] = notes[-1].adding(f" ({counted(earlier, 'earlier restart')} also differed)")
     return notes[-_MOST_NOTES:]

@@ -15,10 +15,11 @@ from steplog.analysis.roles import must_be_finite
 from steplog.journal import files
 from steplog.read import cache
 from steplog.read.goals import by_importance
+from steplog.read.origin import Origin
 from steplog.read.view import RunView
 from steplog.records.problems import require
 
-VERSION = 1
+VERSION = 2
 """Raise it when a detector or a message changes, so that cached findings are not used."""
 
 _WORST_FIRST = (
@@ -55,12 +56,17 @@ def _stamp(run: RunView) -> list[Any]:
     origin = run._origin
     stamp = [VERSION, run._stamp]
     if origin.attempts:
-        others = [each for each in run._ranks.values() if each is not origin]
+        others = [each for each in _ranks(run).values() if each is not origin]
         stamp.append([[len(each.events), bool(each.status)] for each in (origin, *run._writers)])
         stamp += [cache.stamps(each.log.files()) for each in others]
         with contextlib.suppress(OSError):
             stamp.append(os.stat(f"{run.path}/{files.CONFIG}").st_mtime_ns)
     return stamp
+
+
+def _ranks(run: RunView) -> dict[int, Origin]:
+    """Most runs have no other ranks, and this is the cheapest way to learn that."""
+    return run._ranks if os.access(f"{run.path}/{files.RANKS}", os.F_OK) else {}
 
 
 def _last_values(run: RunView) -> list[Note]:
@@ -91,7 +97,7 @@ def _with_states(
 ) -> list[Finding]:
     notes, attempts = list(logged), run._origin.attempts
     if attempts:
-        ranks = {n: each.attempts[-1] for n, each in run._ranks.items() if each.attempts}
+        ranks = {n: each.attempts[-1] for n, each in _ranks(run).items() if each.attempts}
         step = run._origin.status.get("step")
         now = time.time() if now is None else now
         ends = states.earlier_deaths(attempts, digest) if len(attempts) > 1 else []

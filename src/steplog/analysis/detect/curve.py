@@ -83,6 +83,11 @@ def parting(values: Sequence[float], between: float) -> int:
     return place
 
 
+def largest_fall(values: Sequence[float]) -> float:
+    """From one value to the next. It shows the noise of a rise that has only a few points."""
+    return max((before - after for before, after in pairwise(values)), default=0.0)
+
+
 def scatter(values: Sequence[float]) -> float:
     """About one standard deviation of the noise, whatever the trend and the outliers."""
     changes = [after - before for before, after in pairwise(values)]

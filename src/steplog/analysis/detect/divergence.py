@@ -4,7 +4,7 @@ from itertools import accumulate
 from statistics import median
 from typing import NamedTuple
 
-from steplog.analysis.detect.curve import Curve, parting, quantile, scatter
+from steplog.analysis.detect.curve import Curve, largest_fall, parting, quantile, scatter
 
 NOISES = 5.0
 SHARE_OF_LEVEL, SHARE_OF_PROGRESS = 0.3, 0.2
@@ -13,6 +13,7 @@ EARLIER_RISES = 2.0
 EXPLOSION = 100.0
 LEAST_POINTS = 5
 
+_FEW = 40
 _BRIEF = 30  # points within which a loss that falls again is taken for a spike's tail
 
 
@@ -52,7 +53,7 @@ def divergence(curve: Curve, *, objective: bool) -> Divergence | None:
 
 
 def _rise(curve: Curve, best: _Best) -> Divergence | None:
-    last = 3 if len(curve) < 40 else 5
+    last = 3 if len(curve) < _FEW else 5
     tail, levels = curve.part(len(curve) - last, len(curve)), curve.levels
     threshold = best.low + best.least / 2
     cut = best.place + parting(levels[best.place :], threshold)
@@ -61,7 +62,7 @@ def _rise(curve: Curve, best: _Best) -> Divergence | None:
         end = median(after[-max(2, len(after) // 4) :]) if curve.width > 1 else median(tail)
         high = max(end, median(after))
         # The median of many points is much less noisy than one point.
-        noise = best.noise / min(len(after) * curve.width, 2 * curve.width) ** 0.5
+        noise = best.noise / (1 if len(curve) < _FEW else (2 * curve.width) ** 0.5)
         if end > threshold and high - best.low > max(best.least, NOISES * noise):
             end = median(tail) if min(tail) > end else end
             if found := _lasting(curve, best, cut, end, max(high, end)):
@@ -90,6 +91,13 @@ def _best(curve: Curve, levels: list[float], objective: bool) -> _Best:
     start = max(median(curve.part(0, min(3, place * width + 1))), low, *levels[: place + 1])
     calm = curve.part((place + 1) * width - min(max(4 * width, 20), 400), (place + 1) * width)
     noise = scatter(calm) if len(calm) > 4 else 0.0
+    if len(curve) < _FEW:
+        # The points ahead of the lowest are too few to show the noise, and the lowest is lucky.
+        values = curve.part(0, _FEW)
+        size = max(map(abs, values[: max(2, len(values) // 3)]))
+        climbs = largest_fall(values[-4:]) < 0 and values[-1] > 3 * size
+        if not climbs and median(values[-3:]) < MANY_TIMES * size:
+            noise = max(noise, scatter(values), largest_fall(values[place * width + 1 :]) / 2)
     if objective:
         return _Best(place, low, start, noise, _least_rise(low, start - low))
     early = levels[: max(place + 1, len(levels) // 4)]
@@ -112,19 +120,11 @@ def _lasting(curve: Curve, best: _Best, cut: int, end: float, high: float) -> Di
     """Finds where the rise began, unless the loss has done this before or is on its way back."""
     levels, width, low = curve.levels, curve.width, best.low
     progress = best.start - low
-    margin = max(2 * best.noise, 0.05 * abs(low), 0.01 * progress)
-    if best.least > EXPLOSION / 2 * max(abs(best.start), abs(low)):  # it wanders at any size below
-        margin = 2 * best.least / EXPLOSION
-    # Ahead of an abrupt rise, a small drift is not its beginning.
-    margin = max(margin, min((max(levels[cut : cut + 2], default=low) - low) / 4, 2 * abs(low)))
-    normal = low + min(margin, (high - low) / 2)
-    since = next((n for n in reversed(range(cut)) if levels[n] <= normal), best.place)
-    first = since * width
-    place = first + parting(curve.part(first, first + 3 * width + 5), normal)
+    since, place = _onset(curve, best, cut, high)
     if (points := len(curve) - place) < 2:
         return None
     peak = max(curve.part(place, place + 2 * _BRIEF))
-    brief = points < _BRIEF and width > 1
+    brief = width > 1 and points < (_BRIEF // 3 if is_beyond_start(curve, low, end) else _BRIEF)
     if brief and max(curve.part(place + points // 2, len(curve))) - low < (peak - low) / 2:
         return None
     if not is_beyond_start(curve, low, high):
@@ -135,3 +135,22 @@ def _lasting(curve: Curve, best: _Best, cut: int, end: float, high: float) -> Di
         if end - low < min(progress / 2, 0.7 * (high - low)):
             return None
     return Divergence(curve.key, curve.steps[place], low, end, curve.steps[-1], high)
+
+
+def _onset(curve: Curve, best: _Best, cut: int, high: float) -> tuple[int, int]:
+    """The last level ahead of the rise, and the place of the rise's first point."""
+    levels, width, base = curve.levels, curve.width, best.low
+    margin = max(2 * best.noise, 0.05 * abs(base), 0.01 * (best.start - base))
+    if best.least >= EXPLOSION * max(abs(best.start), abs(base)):  # it wanders below that size
+        margin = 2 * best.least / EXPLOSION
+    margin = min(margin, (high - base) / 2)
+    # A small drift ahead of an abrupt rise is not its beginning.
+    leap = min((high - base) / 2, 4 * best.least)
+    ahead = best.place + parting(levels[best.place :], base + leap) - 2
+    if width > 1 and ahead >= cut and levels[ahead] - base < leap / 2:
+        since, base = ahead, levels[ahead]
+    else:
+        below = (n for n in reversed(range(cut)) if levels[n] <= base + margin)
+        since = next(below, best.place)
+    values = curve.part(since * width, (since + 3) * width + 5)
+    return since, since * width + parting(values, base + margin)

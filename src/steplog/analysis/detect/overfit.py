@@ -3,7 +3,7 @@
 from statistics import median
 from typing import NamedTuple
 
-from steplog.analysis.detect.curve import Curve, scatter
+from steplog.analysis.detect.curve import Curve, largest_fall, scatter
 from steplog.read.goals import Goal
 
 NOISES = 4.0
@@ -40,8 +40,12 @@ def overfit(validation: Curve, goal: Goal, training: Curve) -> Overfit | None:
     if rise <= max(SHARE_OF_LEVEL[goal] * abs(low), SHARE_OF_PROGRESS * (levels[0] - low)):
         return None
     noise = scatter(validation.part(max(lowest * width, len(validation) - 400), len(validation)))
+    if width == 1:
+        noise = max(
+            scatter(levels[min(lowest, len(levels) // 2) :]), largest_fall(levels[lowest:]) / 2
+        )
     later = levels[(lowest + len(levels) + 1) // 2 :]
-    if rise <= NOISES * noise or min(*tail, *later) - low < rise / 4:
+    if rise <= NOISES * noise or min(*tail, *later) - low < rise / 8:
         return None
     first = max(0, lowest - 1) * width
     near = validation.part(first, (lowest + 2) * width)

@@ -52,6 +52,15 @@ def replayed(points: pl.DataFrame, begin: int, end: int) -> list[tuple[int, floa
     return [pair for pair in pairs if abs(pair[1]) + abs(pair[2]) < float("inf")]
 
 
+def is_counter(points: pl.DataFrame, end: int) -> bool:
+    """Whether a raw series was a rising count up to the `seq` `end`. No rounding touches those."""
+    values = points["value"]
+    if not values.dtype.is_integer():
+        return False
+    values = values.head(points["seq"].search_sorted(end))
+    return len(values) > 2 and values[-1] - values[0] >= len(values) - 1 and values.is_sorted()
+
+
 def difference(key: str, pairs: Sequence[tuple[int, float, float]]) -> Difference | None:
     """Rounding errors grow step by step, so a late difference counts only if it is sudden."""
     exact = is_rate(key)
@@ -99,4 +108,13 @@ def describe(
         suspects = ["the data order", "the optimizer"][:: 1 if first.at_once else -1]
         text += "; the learning rate is the same, so check" if rate_compared else "; check"
         text += f" that {listed(suspects + ['the scheduler'] * (not rate_compared))} were restored"
+    return Note("resume_mismatch", "warning", first.key, first.step, text)
+
+
+def describe_counters(attempt: str, lost: Sequence[Difference]) -> Note:
+    """For an attempt that trained as before, but counts differently."""
+    first = lost[0]
+    text = f"{attempt} repeated the steps it redid, but {first.key} is {first.new:,.0f} at step "
+    text += f"{first.step:,}, where it was {first.old:,.0f}; check that the checkpoint holds "
+    text += listed([each.key for each in lost])
     return Note("resume_mismatch", "warning", first.key, first.step, text)

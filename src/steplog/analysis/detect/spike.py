@@ -1,5 +1,7 @@
 """A value that leaps far out of a series' own noise."""
 
+import math
+from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
@@ -10,14 +12,14 @@ from steplog.analysis.detect.curve import Curve, quantile, scatter
 NOISES = 6.0
 """How many times the high jumps around it a spike's jump must be."""
 HIGH_JUMP = 0.98
-HEAVY_NOISES = 30.0
-"""It is up to this many where those jumps dwarf the loss itself, which shows a heavy tail."""
+ROUGH = 0.25
+"""A loss whose noise is this share of its level is taken to have a heavy tail."""
 LEAST_SHARE_OF_LEVEL = 0.25
 LEAST_SHARE_OF_PROGRESS = 0.05
 LEAST_POINTS = 12
 
 _BEFORE = 7  # the points whose median a jump is measured from
-_AROUND = 200
+_AROUND, _FAR = 200, 500
 _AFTERMATH = 10
 _MOST_CANDIDATES = 40
 _LONGEST_RECOVERY = 2000
@@ -70,19 +72,33 @@ def _judge(curve: Curve, jumps: pl.Series, candidate: int) -> Spike | None:
     before, after = near[: max(0, candidate - start)], near[candidate - start + _AFTERMATH :]
     if len(before) + len(after) < 2:
         return None
-    # What follows a spike is often rough, and what precedes it may just have been calm.
-    high = max(quantile(before + after, HIGH_JUMP), 0.0)
-    high = max(high, 2 * scatter(curve.part(candidate - 30, candidate)))
+    noise = scatter(curve.part(candidate - 30, candidate))
+    high = max(quantile(before + after, HIGH_JUMP), 2 * noise)
     least = max(least, NOISES * high)
-    if level > 0 and min(ahead) >= 0:
-        least = max(least, min(high * (2 + high / level), HEAVY_NOISES * high))
+    if level > 0 and noise > ROUGH * level and min(ahead) >= 0 and max(ahead) - level > least:
+        untrained = max(curve.part(0, min(candidate, 20)))
+        least = max(least, _heavy_tail(jumps, candidate), 2 * untrained - level)
     if max(ahead) - level <= least:
         return None
     # It must stay up from its first point to its peak, or the candidate was noise ahead of it.
     top = next(n for n, value in enumerate(ahead) if value - level > least)
     if any(value - level <= 2 * high for value in ahead[:top]):
         return None
-    return _follow(curve, candidate, level, level + max(high, 0.1 * abs(level)))
+    spike = _follow(curve, candidate, level, level + max(high, 0.1 * abs(level)))
+    # A step up to a level that the run has had before, as on a restart of the schedule, is none.
+    rise = spike.high - level
+    held = spike.points > 2 * _AFTERMATH and median(ahead) - level > 0.6 * rise
+    return None if held and rise < progress else spike
+
+
+def _heavy_tail(jumps: pl.Series, candidate: int) -> float:
+    """The jump that rare hard batches do not reach. A longer run has had more tries at it."""
+    start = max(_BEFORE, candidate - _FAR)
+    near = jumps.slice(start, candidate + _FAR - start).to_list()
+    del near[max(0, candidate - start) : candidate - start + _AFTERMATH]
+    peaks = sorted(jump for earlier, jump in pairwise([0.0, *near]) if jump > earlier)
+    rare = peaks[-min(len(peaks), 2 + len(near) // 500)] if peaks else 0.0
+    return float(NOISES * rare * max(1.0, math.log10(len(jumps) / 100)))
 
 
 def _follow(curve: Curve, place: int, level: float, normal: float) -> Spike:

@@ -1,0 +1,112 @@
+"""The resume audit, on a real training: momentum descent on a noisy line."""
+
+import copy
+import math
+import random
+
+import pytest
+
+import steplog
+from steplog.analysis.findings import findings
+
+
+def train(run, state, steps, distort=lambda step, values: values):
+    """Gives the checkpoint of step 49."""
+    checkpoint = None
+    for step in steps:
+        rate = 0.02 * 0.99 ** state["schedule"]
+        batch = [state["data"].gauss(0, 1) for _ in range(16)]
+        errors = [(state["weight"] - 3) * x - state["data"].gauss(0, 1) for x in batch]
+        gradient = sum(e * x for e, x in zip(errors, batch, strict=True)) / 8
+        state["momentum"] = 0.9 * state["momentum"] + gradient
+        state["weight"] -= rate * state["momentum"]
+        state["schedule"] += 1
+        values = {"loss": sum(e * e for e in errors) / 16, "lr": rate, "grad_norm": abs(gradient)}
+        run.log(distort(step, values | {"step_time": random.random()}), step=step)
+        checkpoint = copy.deepcopy(state) if step == 49 else checkpoint
+    return checkpoint
+
+
+def fresh():
+    return {"weight": 0.0, "momentum": 0.0, "schedule": 0, "data": random.Random(0)}
+
+
+@pytest.fixture(params=[None, 49], ids=["implicit", "rewind"])
+def resume(start, request):
+    def train_twice(lost=(), config=None, first=lambda step, values: values, **options):
+        with start(config={"batch": 16}) as run:
+            checkpoint = train(run, fresh(), range(90), first)
+        with start(resume=True, resume_step=request.param, config=config) as run:
+            train(run, checkpoint | {key: fresh()[key] for key in lost}, range(50, 120), **options)
+        return findings(steplog.load_run(run.dir))
+
+    return train_twice
+
+
+def test_a_clean_resume_passes_whatever_its_timings(resume):
+    assert resume() == []
+
+
+def test_rounding_errors_pass_though_they_grow(resume):
+    def drift(step, values):
+        return values | {"loss": values["loss"] * (1 + min(0.05, 1e-7 * 1.5 ** (step - 50)))}
+
+    assert resume(distort=drift) == []
+
+
+def test_one_mean_that_the_restart_cut_short_passes(resume):
+    assert resume(distort=lambda step, values: values | ({"loss": 1.5} if step == 50 else {})) == []
+
+
+@pytest.mark.parametrize(
+    ("lost", "key", "step", "advice"),
+    [
+        ("schedule", "lr", 50, "check that the scheduler was restored"),
+        ("data", "loss", 50, "the same, so check that the data order and the optimizer"),
+        ("momentum", "loss", 51, "the same, so check that the optimizer and the data order"),
+    ],
+)
+def test_what_was_not_restored_is_pointed_at(resume, lost, key, step, advice):
+    (found,) = resume([lost])
+    assert (found.kind, found.severity) == ("resume_mismatch", "warning")
+    assert (found.key, found.step) == (key, step)
+    assert advice in found.message
+    assert "grad_norm differ" in found.message
+    assert "step_time" not in found.message
+
+
+def test_a_counter_that_starts_again_is_named(resume):
+    def counting(since):
+        return lambda step, values: values | {"tokens": 100 * (step - since)}
+
+    (found,) = resume(first=counting(0), distort=counting(50))
+    assert "tokens is 0 at step 50, where it was 5,000" in found.message
+
+
+def test_a_sudden_difference_counts_however_late(resume):
+    (found,) = resume(
+        distort=lambda n, values: values | {"loss": values["loss"] * (1 + (n > 79) / 9)}
+    )
+    assert (found.kind, found.step) == ("resume_mismatch", 80)
+
+
+def test_changes_of_config_and_commit_stand_beside_the_difference(resume, monkeypatch):
+    def first(step, values):
+        monkeypatch.setenv("STEPLOG_GIT_HASH", "bbb")
+        return values
+
+    monkeypatch.setenv("STEPLOG_GIT_HASH", "aaa")
+    (found,) = resume(["data"], config={"batch": 32}, first=first)
+    assert "the commit (aaa to bbb) and batch (16 to 32) changed" in found.message
+
+
+def test_a_nan_that_was_rewound_is_information(resume):
+    (found,) = resume(first=lambda step, values: values | ({"loss": math.nan} if step > 69 else {}))
+    assert (found.kind, found.severity, found.key, found.step) == ("nonfinite", "info", "loss", 70)
+
+
+def test_a_start_from_scratch_is_not_audited(start):
+    for seed in (0, 1):
+        with start(resume=True) as run:
+            train(run, fresh() | {"data": random.Random(seed)}, range(90))
+    assert findings(steplog.load_run(run.dir)) == []

@@ -1,30 +1,49 @@
 PYTHON ?= python3
 DEV := .venv
 DEMO := .venv-demo
+BUNDLE := src/steplog/ui/static/app.js
+MODULES := web/node_modules/.package-lock.json
 
-.PHONY: test lint format demo bench soak constraints
+.PHONY: test lint format web browser demo bench soak constraints
 
-test: lint
+test: lint web browser
 	$(DEV)/bin/pytest -n 2
 
-lint: $(DEV)/installed
+lint: $(DEV)/installed $(MODULES)
 	$(DEV)/bin/ruff check
 	$(DEV)/bin/ruff format --check
 	$(DEV)/bin/mypy
 	$(DEV)/bin/lint-imports
+	cd web && npm run --silent check
 
-format: $(DEV)/installed
+format: $(DEV)/installed $(MODULES)
 	$(DEV)/bin/ruff format
 	$(DEV)/bin/ruff check --fix
+	cd web && npm run --silent format
+
+web: $(BUNDLE)
+
+# Folders count too, since removing a file changes only its folder.
+$(BUNDLE): $(MODULES) web/build.mjs web/tsconfig.json $(shell find web/src)
+	cd web && npm run --silent build
+
+$(MODULES): web/package.json web/package-lock.json
+	@command -v npm >/dev/null || { echo "Working on steplog needs Node 18 or newer, with npm."; exit 1; }
+	cd web && npm ci --ignore-scripts --no-audit --no-fund
+
+# The tests say so if this gets none, and fail under CI.
+browser: $(DEV)/installed
+	-@$(DEV)/bin/python tests/ui/chromium.py
 
 demo: $(DEMO)/installed
 	$(DEMO)/bin/python examples/char_lm.py
 
-bench: $(DEV)/installed
+bench: $(DEV)/installed web browser
 	$(DEV)/bin/python benchmarks/write_speed.py
 	$(DEV)/bin/python benchmarks/sink_speed.py
 	$(DEV)/bin/python benchmarks/gpu_step.py
 	$(DEV)/bin/python benchmarks/under_faults.py
+	$(DEV)/bin/python benchmarks/ui_speed.py
 
 soak: $(DEV)/installed
 	$(DEV)/bin/python benchmarks/soak.py

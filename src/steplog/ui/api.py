@@ -1,0 +1,101 @@
+"""The questions that the page asks. They are internal: only `web/src/data/live.ts` asks them."""
+
+import json
+import math
+from collections.abc import Callable
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+
+from steplog.analysis.compare import compare
+from steplog.analysis.plain import strict
+from steplog.analysis.sweep import sweep
+from steplog.read.query import select
+from steplog.read.view import RunView
+from steplog.records.problems import SteplogError
+from steplog.ui import curves, details, media
+from steplog.ui.catalog import Catalog
+from steplog.ui.overview import Overview
+from steplog.ui.query import Query
+
+
+class File(NamedTuple):
+    """An answer that is not JSON."""
+
+    content: bytes
+    media_type: str
+
+
+def encode(data: Any) -> bytes:
+    """JSON, also of what orjson refuses: a huge integer, or a path that is not UTF-8."""
+    try:
+        return orjson.dumps(data, default=list)  # orjson does not know a NamedTuple
+    except orjson.JSONEncodeError:
+        return json.dumps(strict(data), default=str).encode()
+
+
+class Api:
+    """`routes` maps each question's name to its answer. One thread calls them all."""
+
+    def __init__(self, folder: Path) -> None:
+        self._catalog = Catalog(folder)
+        self._overview = Overview(self._catalog)
+        self.routes: dict[str, Callable[[Query], Any]] = {
+            "overview": lambda query: self._overview.since(query.text("since", "")),
+            "filter": lambda query: [run.name for run in self._matching(query)],
+            "curves": self._curves,
+            "csv": self._csv,
+            "run": lambda query: details.details(self._run(query)),
+            "compare": lambda q: strict(compare(self._run(q, "a"), self._run(q, "b"))),
+            "sweep": self._sweep,
+            "media": lambda query: media.media_keys(self._run(query)),
+            "steps": lambda query: self._objects(query).steps,
+            "object": lambda query: self._objects(query).described(query.integer("step")),
+            "image": lambda query: File(*self._objects(query).image(query.integer("step"))),
+            "histograms": lambda query: self._objects(query).histograms(),
+        }
+
+    def _run(self, query: Query, name: str = "run") -> RunView:
+        return self._catalog.run(query.text(name))
+
+    def _objects(self, query: Query) -> media.Objects:
+        return media.Objects(self._run(query), query.text("key"))
+
+    def _matching(self, query: Query) -> list[RunView]:
+        if not self._catalog.ready:
+            self._catalog.update(0)
+        return select(self._catalog.ready, query.text("where", ""))
+
+    def _curves(self, query: Query) -> list[dict[str, Any]]:
+        key, window, system = query.text("key"), _window(query), query.flag("system")
+        names, found = query.some("run"), []
+        for name, cursor in zip_longest(names, query.all("cursor")[: len(names)], fillvalue=""):
+            run = self._catalog.run(name)
+            curve = curves.curve(run, curves.points(run, key, system=system), window, cursor)
+            found.append(curve | {"marks": [] if system else details.marks(run)})
+        return found
+
+    def _csv(self, query: Query) -> File:
+        text = details.csv(self._run(query), query.some("key"), system=query.flag("system"))
+        return File(text.encode(), "text/csv")
+
+    def _sweep(self, query: Query) -> Any:
+        goal: Any = query.choice("goal", ("min", "max")) or None
+        key, best = query.text("key"), query.flag("best")
+        return strict(sweep(self._matching(query), key, goal=goal, best=best))
+
+
+def _window(query: Query) -> curves.Window:
+    x = query.text("x", "step")
+    if x not in curves.AXES and not x.startswith(curves.SERIES_AXIS):
+        raise SteplogError(f"x must be step, elapsed, clock or key:<series>, not {x!r:.40}")
+    low, high = query.number("low"), query.number("high")
+    low, high = -math.inf if low is None else low, math.inf if high is None else high
+    if low >= high:
+        raise SteplogError("low must be below high")
+    buckets = int(query.number("buckets", 1, 4000) or curves.Window.buckets)
+    return curves.Window(
+        x, low, high, query.flag("log"), buckets, query.number("weight", 0, 0.9999)
+    )

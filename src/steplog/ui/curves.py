@@ -1,0 +1,116 @@
+"""A series as the points of a chart. Every point that is sent is one that was logged."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from steplog.analysis.reduction import bucket, extremes, smoothed
+from steplog.read.view import RunView
+from steplog.records.lines import unix_time
+
+AXES = {"step": "step", "elapsed": "elapsed", "clock": "time"}
+SERIES_AXIS = "key:"
+
+_AUTO_POINTS = 200
+_EMPTY = pl.Schema(
+    {"step": pl.Int64, "elapsed": pl.Float64, "time": pl.Float64, "value": pl.Float64}
+)
+
+
+@dataclass(frozen=True)
+class Window:
+    """`x` is one of AXES, or SERIES_AXIS and a series. A `weight` of None suits the length."""
+
+    x: str = "step"
+    low: float = -math.inf
+    high: float = math.inf
+    log: bool = False
+    buckets: int = 300
+    weight: float | None = None
+
+
+def points(run: RunView, key: str, *, system: bool = False) -> pl.DataFrame:
+    """The columns step, elapsed, time and value, with no rows if the run lacks the series."""
+    if system:
+        return system_points(run).get(key, _EMPTY.to_frame())
+    return run._numbers(key).select(*_EMPTY) if key in run._stats else _EMPTY.to_frame()
+
+
+def system_points(run: RunView) -> dict[str, pl.DataFrame]:
+    """The same, for each of the resources that were sampled."""
+    samples = run.system()
+    if not {"timestamp", "elapsed"} <= set(samples.columns):
+        return {}
+    samples = samples.drop_nulls(["timestamp", "elapsed"])
+    times = pl.Series([unix_time(text) for text in samples["timestamp"]], dtype=pl.Float64)
+    step = pl.col("step") if "step" in samples.columns else pl.lit(None)
+    index = samples.select(step.cast(pl.Int64).fill_null(0).alias("step"), "elapsed", time=times)
+    return {
+        column.name: index.with_columns(value=column).drop_nulls("value")
+        for column in samples.iter_columns()
+        if column.dtype.is_numeric() and column.name not in ("step", "elapsed", "attempt")
+    }
+
+
+def curve(run: RunView, rows: pl.DataFrame, window: Window, cursor: str = "") -> dict[str, Any]:
+    """With the `cursor` of an earlier answer, only the `tail` after it, if the rest still holds."""
+    rows = _with_x(run, rows.with_columns(pl.col("value").cast(pl.Float64)), window)
+    is_finite = rows["value"].is_finite()
+    good, bad = rows.filter(is_finite), rows.filter(~is_finite)
+    weight = auto_weight(good.height) if window.weight is None else window.weight
+    good = good.with_columns(smooth=smoothed(good["value"], weight))
+    is_sorted = good["x"].is_sorted()
+    good = _within(good if is_sorted else good.sort("x", maintain_order=True), window)
+    bad = bad.filter(pl.col("x").is_between(window.low, window.high))
+
+    total, kept = good.height, _still_held(good, cursor) if is_sorted else 0
+    buckets = math.ceil(window.buckets * (total - kept) / total) if kept else window.buckets
+    place = pl.col("x").log() if window.log else pl.col("x")
+    sent = extremes(good.slice(kept).with_columns(place=place), max(buckets, 1), "place")
+    bad = first_in_each_span(bad, "x", window.buckets)
+    return {
+        **{name: sent[name].to_list() for name in ("x", "step", "value", "smooth")},
+        "nonfinite": [(x, at, str(v)) for x, at, v in bad.select("x", "step", "value").rows()],
+        "total": total,
+        "tail": kept > 0,
+        "cursor": _cursor(good),
+    }
+
+
+def auto_weight(count: int) -> float:
+    """Smoothing over a fixed share of the axis, which leaves a sparse series as it is."""
+    return max(0.0, 1 - _AUTO_POINTS / max(count, 1))
+
+
+def first_in_each_span(rows: pl.DataFrame, x: str, spans: int) -> pl.DataFrame:
+    """At most about one row for each of so many equal spans of a column."""
+    return rows if rows.height <= spans else rows.filter(bucket(x, spans).is_first_distinct())
+
+
+def _with_x(run: RunView, rows: pl.DataFrame, window: Window) -> pl.DataFrame:
+    if window.x in AXES:
+        rows = rows.with_columns(x=pl.col(AXES[window.x]).cast(pl.Float64))
+    else:  # the other series' latest value, since it need not be logged at the same steps
+        other = points(run, window.x.removeprefix(SERIES_AXIS))
+        other = other.select("step", x=pl.col("value").cast(pl.Float64))
+        rows = rows.join_asof(other, on="step", check_sortedness=False)
+    usable = rows["x"].is_finite() & (rows["x"] > (0 if window.log else -math.inf))
+    return rows.select("x", "step", "value").filter(usable)
+
+
+def _within(rows: pl.DataFrame, window: Window) -> pl.DataFrame:
+    """With one more point on each side, so that the line reaches the edges."""
+    first = max(0, rows["x"].search_sorted(window.low, side="left") - 1)
+    return rows[first : rows["x"].search_sorted(window.high, side="right") + 1]
+
+
+def _cursor(rows: pl.DataFrame) -> str:
+    return f"{rows.height}.{rows['x'].hash().sum()}.{rows['value'].hash().sum()}"
+
+
+def _still_held(rows: pl.DataFrame, cursor: str) -> int:
+    """How many rows the page has, or 0 if a rewind or a late point has changed them."""
+    count = cursor.partition(".")[0][:12]
+    return int(count) if count.isdecimal() and _cursor(rows.head(int(count))) == cursor else 0

@@ -1,0 +1,173 @@
+"""The dashboard as one file. `web/src/data/embedded.ts` answers the page's questions from it."""
+
+import base64
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from steplog.analysis.compare import compare
+from steplog.analysis.plain import strict
+from steplog.analysis.reduction import extremes
+from steplog.analysis.sweep import sweep
+from steplog.analysis.table import main_metrics
+from steplog.journal import files
+from steplog.read.query import select
+from steplog.read.view import RunView
+from steplog.records.problems import SteplogError
+from steplog.ui import curves, details, media, overview, page
+from steplog.ui.api import encode
+from steplog.ui.catalog import Catalog, release
+from steplog.ui.inspector import examine, worst_first
+
+# Together these keep a report of any ordinary folder small enough for mail.
+_POINTS = 500_000
+_FEWEST_POINTS, _MOST_POINTS = 40, 20_000
+_MEDIA_BYTES = 10 * 2**20
+_MOST_OBJECTS = 40
+_COMPARED_SERIES = 3000
+_SWEPT_METRICS = 8
+
+
+@dataclass(frozen=True)
+class Written:
+    """`notes` say where the data was reduced."""
+
+    runs: int
+    size: int
+    notes: list[str]
+
+
+def write_report(
+    folder: Path,
+    output: Path,
+    where: str = "",
+    each: Callable[[Sequence[RunView]], Iterable[RunView]] = iter,
+) -> Written:
+    """Write the runs that match a filter. `each` is for showing progress."""
+    page.dashboard()  # a missing bundle is better said before the reading than after
+    if output.is_dir() or not output.parent.is_dir():
+        why = "it is a folder" if output.is_dir() else "its folder does not exist"
+        raise SteplogError(f"cannot write {output}: {why}")
+    catalog = Catalog(folder)
+    catalog.update(float("inf"))
+    runs = select(catalog.ready, where)
+    if not runs:
+        raise SteplogError(f"{folder} holds no run" + (" that matches" if catalog.ready else ""))
+    parts, rows = overview.describe(catalog, runs)
+    packer, packed, found = _Packer(runs), [], []
+    for run in each(runs):
+        packed.append(packer.pack(run))
+        found += examine(run)
+        release(run)
+    pairs = _pairs([catalog.run(name) for name in parts["order"]])
+    notes = packer.notes() + [f"{name} is left out: {why}" for name, why in parts["skipped"]]
+    if len(pairs) < len(runs) * (len(runs) - 1) // 2:
+        notes.append(f"comparisons are of the best run with the next {len(pairs):,} only")
+    data = {
+        "written": datetime.now(UTC).isoformat(),
+        "notes": notes,
+        "overview": {"version": "report", "rows": rows, **parts},
+        "findings": worst_first(found),
+        "runs": packed,
+        "comparisons": [strict(compare(a, b)) for a, b in pairs],
+        "sweeps": _sweeps(runs),
+    }
+    html = page.report(encode(data)).html
+    files.replace(output, html)
+    return Written(len(runs), len(html), notes)
+
+
+class _Packer:
+    """Gives each series an equal share of the room, and counts those that did not fit."""
+
+    def __init__(self, runs: Sequence[RunView]) -> None:
+        series = sum(len(run._stats) for run in runs)
+        self._points = min(max(_POINTS // max(series, 1), _FEWEST_POINTS), _MOST_POINTS)
+        self._bytes = _MEDIA_BYTES // len(runs)
+        self._reduced: list[str] = []
+        self._thinned: list[str] = []
+
+    def pack(self, run: RunView) -> dict[str, Any]:
+        keys = media.media_keys(run)
+        return {
+            "details": details.details(run),
+            "marks": details.marks(run),
+            "series": [self._series(key, curves.points(run, key)) for key in run._stats],
+            "system": [self._series(*item) for item in curves.system_points(run).items()],
+            "media": [self._objects(run, *item, self._bytes // len(keys)) for item in keys],
+        }
+
+    def notes(self) -> list[str]:
+        points = (
+            f"were reduced to about {self._points:,} points each, which keep the highs and lows"
+        )
+        return [
+            f"{len(keys):,} series {what}: {_listed(keys)}"
+            for keys, what in (
+                (self._reduced, points),
+                (self._thinned, "of images, histograms, text or tables keep only some steps"),
+            )
+            if keys
+        ]
+
+    def _series(self, key: str, rows: pl.DataFrame) -> dict[str, Any]:
+        total, extra = rows.height, []
+        if total > self._points:
+            self._reduced.append(key)
+            rows, extra = _reduced(rows, self._points // 2), ["count", "mean"]
+        rows = rows.with_columns(pl.col("elapsed", "time").round(3))
+        columns = {name: rows[name].to_list() for name in ("step", "elapsed", "time", *extra)}
+        return {"key": key, "total": total, "value": strict(rows["value"].to_list()), **columns}
+
+    def _objects(self, run: RunView, key: str, kind: str, room: int) -> dict[str, Any]:
+        objects = media.Objects(run, key)
+
+        def entry(step: int) -> dict[str, Any]:
+            found = {"step": step, **objects.described(step)}
+            if found["type"] == "image":
+                content, media_type = objects.image(step)
+                found["url"] = f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+            return found
+
+        fitting = room // len(encode(entry(objects.steps[-1]))) if objects.steps else 0
+        steps = media.spread(objects.steps, min(fitting, _MOST_OBJECTS))
+        if len(steps) < len(objects.steps):
+            self._thinned.append(key)
+        return {"key": key, "type": kind, "objects": [entry(step) for step in steps]}
+
+
+def _reduced(rows: pl.DataFrame, buckets: int) -> pl.DataFrame:
+    """The extremes. For smoothing, each has the `count` and `mean` of the points it stands for."""
+    rows = rows.with_row_index("row")
+    is_finite = rows["value"].is_finite()
+    good = rows.filter(is_finite)
+    kept = extremes(good, buckets)
+    spans = good.group_by(span=kept["row"].search_sorted(good["row"]), maintain_order=True)
+    sums = spans.agg(count=pl.len(), mean=pl.col("value").mean()).drop("span")
+    bad = curves.first_in_each_span(rows.filter(~is_finite), "step", buckets)
+    return pl.concat([kept.hstack(sums), bad], how="diagonal").sort("row")
+
+
+def _pairs(ranked: list[RunView]) -> list[tuple[RunView, RunView]]:
+    most = max(1, _COMPARED_SERIES // max(len(ranked[0]._stats), 10))
+    if len(ranked) * (len(ranked) - 1) // 2 <= most:
+        return list(combinations(ranked, 2))
+    return [(ranked[0], other) for other in ranked[1 : most + 1]]
+
+
+def _sweeps(runs: Sequence[RunView]) -> list[Any]:
+    found = []
+    for key in main_metrics(runs, _SWEPT_METRICS):
+        for goal in ("min", "max"):
+            found += [strict(sweep(runs, key, goal=goal, best=best)) for best in (False, True)]
+    return found
+
+
+def _listed(keys: list[str]) -> str:
+    names = list(dict.fromkeys(keys))
+    return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if names[8:] else "")

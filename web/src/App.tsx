@@ -1,0 +1,64 @@
+import { useEffect, useErrorBoundary } from "preact/hooks";
+import { reason } from "./data/source";
+import { Header } from "./Header";
+import { ChartsPage } from "./pages/ChartsPage";
+import { ComparePage } from "./pages/ComparePage";
+import { MediaPage } from "./pages/MediaPage";
+import { RunPage } from "./pages/RunPage";
+import { SweepPage } from "./pages/SweepPage";
+import { Empty, Pending } from "./parts/controls";
+import { RunsPane } from "./runs/RunsPane";
+import { type Board, board, outage } from "./state/board";
+import { highlighted, useSelection } from "./state/selection";
+import { useStore } from "./state/store";
+import { type View, view } from "./state/view";
+
+const PAGES = new Map([
+  ["media", MediaPage],
+  ["compare", ComparePage],
+  ["sweep", SweepPage],
+  ["run", RunPage],
+]);
+
+function Body(props: { board: Board; view: View }) {
+  const { tab } = props.view;
+  const selection = useSelection(props.board, props.view);
+  const [failure, recover] = useErrorBoundary((error) => console.error(error));
+  useEffect(() => {
+    recover();
+    highlighted.set("");
+  }, [tab]);
+  if (failure) return <Pending error={reason(failure)} />;
+  const Page = PAGES.get(tab) ?? ChartsPage;
+  return (
+    <>
+      {tab !== "run" && tab !== "compare" && <RunsPane {...props} selection={selection} />}
+      <Page {...props} selection={selection} />
+    </>
+  );
+}
+
+export function App() {
+  const [known, current, failure] = [useStore(board), useStore(view), useStore(outage)];
+  const folder = known?.folder;
+  useEffect(() => {
+    if (folder) document.title = `${folder} · steplog`;
+  }, [folder]);
+  return (
+    <>
+      <Header board={known} view={current} />
+      <main>
+        {known?.runs.size ? (
+          <Body board={known} view={current} />
+        ) : !known || known.waiting ? (
+          <Pending error={failure} />
+        ) : (
+          <Empty title={`There are no runs in ${folder} yet`}>
+            They appear here as they start. Logs of TensorBoard, Lightning, Transformers and
+            DLLogger are shown too.
+          </Empty>
+        )}
+      </main>
+    </>
+  );
+}

@@ -1,0 +1,114 @@
+import { useEffect, useRef } from "preact/hooks";
+import { source } from "./data/source";
+import { IconButton } from "./parts/controls";
+import { counted, moment } from "./parts/format";
+import { Icon } from "./parts/Icon";
+import { Table } from "./parts/Table";
+import { type Board, outage } from "./state/board";
+import { useStore } from "./state/store";
+import { toggleTheme } from "./state/theme";
+import { hrefOf, navigate, UNZOOMED, type View, view } from "./state/view";
+
+const TABS = ["charts", "media", "compare", "sweep"];
+const KEYS = [
+  ["1 to 4", "Charts, media, compare, sweep"],
+  ["/ and f", "Search keys, filter runs"],
+  ["Esc", "Reset the zoom, or leave a chart that fills the page"],
+  ["In the table", "↑ ↓ choose a run, Space draws it, o draws it alone, Enter opens it"],
+  ["On a chart", "← → move the cursor, ↑ ↓ choose a run, + − zoom, 0 resets"],
+  ["With a mouse", "Drag to zoom, double-click to reset"],
+];
+
+function shortcut(event: KeyboardEvent, showHelp: () => void): void {
+  const isTyping = (event.target as Element).matches("input[type=search], select");
+  const isTaken = event.ctrlKey || event.metaKey || event.altKey;
+  if (isTyping || isTaken || document.querySelector("dialog[open]")) return;
+  const tab = /^\d$/.test(event.key) && TABS[Number(event.key) - 1];
+  const { from, focus, only } = view.value;
+  const action = {
+    "/": () => document.getElementById("search")?.focus(),
+    f: () => document.getElementById("filter")?.focus(),
+    "?": showHelp,
+    Escape: () => (from || focus ? navigate(UNZOOMED) : only && navigate({ only: "" })),
+  }[event.key];
+  if (tab) navigate({ tab });
+  else if (action) action();
+  else return;
+  event.preventDefault();
+}
+
+function Notes({ summary, notes }: { summary: string; notes: string[] }) {
+  return (
+    <details class="notes">
+      <summary>
+        <Icon name="warning" /> {summary}
+      </summary>
+      <Table plain rows={notes.map((note) => [note])} />
+    </details>
+  );
+}
+
+function Status({ board }: { board: Board | null }) {
+  const failure = useStore(outage);
+  const { report } = source;
+  if (report) {
+    return (
+      <>
+        {report.notes.length > 0 && (
+          <Notes summary="Reduced to fit one file" notes={report.notes} />
+        )}
+        <span class="muted">Report of {moment(new Date(report.written))}</span>
+      </>
+    );
+  }
+  const skipped = board?.skipped.map(([name, reason]) => `${name}: ${reason}`) ?? [];
+  return (
+    <>
+      {skipped.length > 0 && (
+        <Notes summary={`${counted(skipped.length, "run")} not shown`} notes={skipped} />
+      )}
+      <span class={`link ${failure ? "bad" : ""}`} role="status">
+        {failure ? `Not updating: ${failure}. Trying again…` : "Live"}
+      </span>
+    </>
+  );
+}
+
+export function Header({ board, view }: { board: Board | null; view: View }) {
+  const help = useRef<HTMLDialogElement>(null);
+  useEffect(() => {
+    const listener = (event: KeyboardEvent) => shortcut(event, () => help.current?.showModal());
+    addEventListener("keydown", listener);
+    return () => removeEventListener("keydown", listener);
+  }, []);
+  return (
+    <header class="top">
+      <span class="brand">
+        <Icon name="logo" /> steplog
+      </span>
+      <span class="folder muted">{board?.folder}</span>
+      <nav aria-label="Views">
+        {[...TABS, ...(view.run ? ["run"] : [])].map((tab) => (
+          <a key={tab} href={hrefOf({ tab })} aria-current={tab === view.tab ? "page" : undefined}>
+            {tab === "run" ? view.run : tab.replace(/^./, (first) => first.toUpperCase())}
+          </a>
+        ))}
+      </nav>
+      <span class="grow" />
+      <Status board={board} />
+      <IconButton
+        icon="keys"
+        label="Keyboard shortcuts"
+        onClick={() => help.current?.showModal()}
+      />
+      <IconButton icon="theme" label="Switch between light and dark" onClick={toggleTheme} />
+      <dialog ref={help} class="card" aria-label="Keyboard shortcuts">
+        <header>
+          <h2 class="grow">Keyboard shortcuts</h2>
+          <IconButton icon="close" label="Close" onClick={() => help.current?.close()} />
+        </header>
+        <Table rows={KEYS} />
+      </dialog>
+    </header>
+  );
+}

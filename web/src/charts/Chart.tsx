@@ -1,0 +1,120 @@
+import type { ComponentChildren } from "preact";
+import { useRef, useState } from "preact/hooks";
+import { reason, source } from "../data/source";
+import type { ChartSpec, Run } from "../data/types";
+import { whole } from "../parts/format";
+import { useSize } from "../parts/hooks";
+import { saveCsv, savePng } from "./export";
+import { Plot } from "./Plot";
+import { dashOf } from "./paint";
+import type { Settings } from "./settings";
+import { useLines } from "./useLines";
+
+interface Props {
+  spec: ChartSpec;
+  runs: Run[];
+  has(run: Run, key: string): boolean;
+  settings: Settings;
+  logY?: boolean;
+  /** More buttons. */
+  children?: ComponentChildren;
+}
+
+function Title({ keys }: { keys: string[] }) {
+  if (keys.length === 1) return <h2 title={keys[0]}>{keys[0]}</h2>;
+  return (
+    <h2 title={keys.join(", ")}>
+      {keys.map((key, style) => (
+        <span key={key} class="key">
+          <svg viewBox="0 0 18 4" aria-hidden="true">
+            <path d="M0 2h18" stroke-dasharray={dashOf(style).join(" ")} />
+          </svg>
+          {key}
+        </span>
+      ))}
+    </h2>
+  );
+}
+
+function absence({ x, zoom, logX }: Settings): string {
+  if (zoom) return "No points in this range";
+  if (logX) return "No points above 0 on this x axis";
+  if (x === "step") return "No points";
+  return x.startsWith("key:")
+    ? `These runs have no ${x.slice(4)} here`
+    : "These logs have no times";
+}
+
+/** One metric of the drawn runs. */
+export function Chart({ spec, runs, has, settings, logY = false, children }: Props) {
+  const card = useRef<HTMLElement>(null);
+  const { width } = useSize(card);
+  const [saving, setSaving] = useState({ isBusy: false, error: "" });
+  const { keys } = spec;
+  const { lines, wanted, isComplete, logged, shown, ...loaded } = useLines(
+    keys,
+    runs,
+    has,
+    settings,
+    width,
+  );
+  const isReduced = wanted.some(({ run, key }) =>
+    source.report?.isReduced(run, key, settings.system),
+  );
+  const isEmpty = isComplete && lines.every((line) => !line.x.length && !line.marks.length);
+  const error = saving.error || loaded.error;
+
+  const csv = async () => {
+    setSaving({ isBusy: true, error: "" });
+    const names = [...new Set(wanted.map(({ run }) => run))];
+    const error = await saveCsv(keys, names, settings.system, isReduced).then(() => "", reason);
+    setSaving({ isBusy: false, error });
+  };
+  const png = () => {
+    const canvas = card.current?.querySelector("canvas");
+    if (canvas) savePng(canvas, keys, lines, settings.x);
+  };
+
+  return (
+    <section
+      class="card chart"
+      ref={card}
+      aria-label={keys.join(", ")}
+      data-logged={logged}
+      data-shown={shown}
+    >
+      <header>
+        <Title keys={keys} />
+        {isReduced && (
+          <span
+            class="badge"
+            title={`This report keeps the highs and lows of ${whole(logged)} points`}
+          >
+            reduced
+          </span>
+        )}
+        <span class="actions">
+          {children}
+          <button type="button" class="quiet" title="Save as a picture" onClick={png}>
+            PNG
+          </button>
+          <button
+            type="button"
+            class="quiet"
+            title={isReduced ? "Save the points that this report holds" : "Save every point"}
+            disabled={saving.isBusy}
+            onClick={csv}
+          >
+            CSV
+          </button>
+        </span>
+      </header>
+      <Plot spec={spec} lines={lines} settings={settings} logY={logY} isComplete={isComplete} />
+      {(error || isEmpty) && (
+        <p class={`overlay ${error ? "bad" : ""}`} role="status">
+          {error || absence(settings)}
+        </p>
+      )}
+    </section>
+  );
+}

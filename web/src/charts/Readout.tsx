@@ -1,0 +1,157 @@
+import { Swatch } from "../parts/controls";
+import { duration, moment, number, whole } from "../parts/format";
+import { nearest } from "../parts/search";
+import { Store, useStore } from "../state/store";
+import type { Scale } from "./frame";
+import type { Line } from "./lines";
+
+const MOST_ROWS = 9;
+const NEAR = 6;
+
+/** Where the cursor is on all charts. `name` is the line that it is closest to on its own. */
+export const cursor = new Store<{ chart: string; x: number; name: string } | null>(null);
+
+export interface Reading {
+  line: Line;
+  x: number;
+  y: number;
+  step: number;
+  raw: number;
+  low: number;
+}
+
+/** Each line's closest point. A line that has ended, or not yet begun, has none. */
+export function readings(lines: Line[], at: number, scale: Scale): Reading[] {
+  return lines.flatMap((line) => {
+    const n = nearest(line.x, at);
+    const [x, y, step, raw, low] = [line.x[n], line.y[n], line.step[n], line.high[n], line.low[n]];
+    if (x === undefined || y === undefined) return [];
+    const isBeyond = at < (line.x[0] ?? 0) || at > (line.x.at(-1) ?? 0);
+    if (isBeyond && Math.abs(scale.x(x) - scale.x(at)) > 4 * NEAR) return [];
+    return [{ line, x, y, step: step ?? 0, raw: raw ?? y, low: low ?? y }];
+  });
+}
+
+function position(axis: string, x: number): string {
+  if (axis === "step") return `step ${whole(Math.round(x))}`;
+  if (axis === "elapsed") return duration(x);
+  return axis === "clock" ? moment(new Date(x * 1000)) : `${axis.slice(4)} ${number(x)}`;
+}
+
+function Cell({ reading }: { reading: Reading | undefined }) {
+  if (!reading) return <td />;
+  const { y, raw, low, line } = reading;
+  const aside = line.runs.length > 1 ? `${number(low)}–${number(raw)}` : raw !== y && number(raw);
+  return (
+    <td class="number">
+      {number(y)} {aside && <span class="muted">({aside})</span>}
+    </td>
+  );
+}
+
+interface Props {
+  chart: string;
+  axis: string;
+  keys: string[];
+  lines: Line[];
+  scale: Scale;
+}
+
+/** The linked cursor: on its own chart with all the values, on the others with the closest run's. */
+export function Readout({ chart, axis, keys, lines, scale }: Props) {
+  const place = useStore(cursor);
+  const pixel = place ? scale.x(place.x) : -1;
+  if (!place || pixel < -0.5 || pixel > scale.width + 0.5) return null;
+
+  const found = readings(lines, place.x, scale);
+  const own = found.filter(({ line }) => line.name === place.name);
+  const byValue = [...found].sort((a, b) => a.line.style - b.line.style || b.y - a.y);
+  const names = [...new Set(byValue.map(({ line }) => line.name))];
+  const middle = names.indexOf(place.name) - (MOST_ROWS >> 1);
+  const first = Math.max(0, Math.min(middle, names.length - MOST_ROWS));
+  const notes = lines.flatMap((line) => {
+    const near = line.marks.filter((mark) => Math.abs(scale.x(mark.x) - pixel) <= NEAR);
+    const one = (bad: boolean) => near.find((mark) => (mark.kind === "nonfinite") === bad) ?? [];
+    return [one(false), one(true)].flat().map((mark) => ({ line, mark }));
+  });
+  const side = pixel > scale.width / 2 ? "before" : "after";
+  const box = {
+    left: `${scale.left + pixel}px`,
+    top: `${scale.top}px`,
+    height: `${scale.height}px`,
+  };
+  const isSmoothed = found.some(({ raw, y }) => raw !== y);
+  const aside = lines.some((line) => line.runs.length > 1) ? "mean (range)" : "smoothed (logged)";
+
+  return (
+    <div class="cursor" style={box}>
+      {own
+        .filter(
+          ({ x, y }) =>
+            scale.y(y) >= 0 &&
+            scale.y(y) <= scale.height &&
+            Math.abs(scale.x(x) - scale.width / 2) <= scale.width / 2 + 1,
+        )
+        .map(({ line, x, y }) => (
+          <span
+            key={line.style}
+            class="dot"
+            style={{
+              left: `${scale.x(x) - pixel}px`,
+              top: `${scale.y(y)}px`,
+              background: line.colour,
+            }}
+          />
+        ))}
+      {place.chart !== chart && own[0] && (
+        <div class={`readout linked ${side}`}>
+          <Swatch colour={own[0].line.colour} /> {own.map(({ y }) => number(y)).join(" · ")}
+        </div>
+      )}
+      {place.chart === chart && (
+        <div class={`readout ${side}`} role="status">
+          <table>
+            <thead>
+              <tr>
+                <th>{position(axis, place.x)}</th>
+                {keys.map((key) => (
+                  <th key={key} class="number">
+                    {key}
+                  </th>
+                ))}
+              </tr>
+            </thead>
+            <tbody>
+              {names.slice(first, first + MOST_ROWS).map((name) => {
+                const row = found.filter(({ line }) => line.name === name);
+                return (
+                  <tr key={name} class={name === place.name ? "closest" : ""}>
+                    <td>
+                      <Swatch colour={row[0]?.line.colour ?? ""} /> {name}
+                    </td>
+                    {keys.map((key, n) => (
+                      <Cell key={key} reading={row.find(({ line }) => line.style === n)} />
+                    ))}
+                  </tr>
+                );
+              })}
+            </tbody>
+          </table>
+          {notes.slice(0, 4).map(({ line, mark }) => (
+            <p key={`${line.name} ${line.style} ${mark.kind}`}>
+              <Swatch colour={line.colour} /> {line.name}, step {whole(mark.step)}:{" "}
+              {mark.kind === "nonfinite"
+                ? `${keys[line.style]} is ${number(mark.text)}`
+                : mark.text}
+            </p>
+          ))}
+          <p class="muted">
+            {[names.length > MOST_ROWS && `${names.length - MOST_ROWS} more`, isSmoothed && aside]
+              .filter(Boolean)
+              .join(" · ")}
+          </p>
+        </div>
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,90 @@
+import { source } from "../data/source";
+import { themed } from "../state/theme";
+import type { Line } from "./lines";
+import { dashOf } from "./paint";
+
+const MARGIN = 14;
+const ROW = 18;
+
+function save(content: Blob, keys: string[], ending: string): void {
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(content);
+  link.download = `${(keys[0] ?? "chart").replace(/[^\p{L}\p{N}]+/gu, "_").slice(0, 100)}.${ending}`;
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
+/** Every point of the runs, whatever the zoom and the smoothing. */
+export async function saveCsv(keys: string[], runs: string[], system: boolean, isReduced: boolean) {
+  const parts = [];
+  for (const run of runs) {
+    const text = await source.csv(run, keys, system);
+    // A quoted key may hold a line break.
+    parts.push(parts.length ? text.replace(/^(?:"[^"]*"|[^"\n])*\n/, "") : text);
+  }
+  save(new Blob(parts, { type: "text/csv" }), keys, isReduced ? "reduced.csv" : "csv");
+}
+
+interface Entry {
+  text: string;
+  colour: string;
+  style: number;
+  x: number;
+  row: number;
+}
+
+/** Lays the entries out in rows, from the row given. */
+function flow(
+  entries: Omit<Entry, "x" | "row">[],
+  width: number,
+  context: CanvasRenderingContext2D,
+) {
+  let [x, row] = [MARGIN, 0];
+  return entries.map((entry): Entry => {
+    const length = 36 + context.measureText(entry.text).width;
+    if (x > MARGIN && x + length > width) [x, row] = [MARGIN, row + 1];
+    x += length;
+    return { ...entry, x: x - length, row };
+  });
+}
+
+/** The chart with its keys above and a legend below, since the table does not travel with it. */
+export function savePng(plot: HTMLCanvasElement, keys: string[], lines: Line[], axis: string) {
+  const canvas = document.createElement("canvas");
+  const context = canvas.getContext("2d");
+  if (!context) return;
+  const { clientWidth: width, clientHeight: height } = plot;
+  const [font, ink] = [`12px ${themed("sans")}`, themed("text")];
+  context.font = font;
+  const colours = new Map(lines.map((line) => [line.name, line.colour]));
+  const named = [...colours].map(([text, colour]) => ({ text, colour, style: 0 }));
+  const keyed = keys.map((text, style) => ({ text, colour: ink, style }));
+  const [above, below] = [flow(keyed, width, context), flow(named, width, context)];
+  const depth = (entries: Entry[]) => ((entries.at(-1)?.row ?? 0) + 1) * ROW;
+  const top = MARGIN + depth(above);
+  const bottom = top + height + ROW;
+
+  const ratio = plot.width / width;
+  [canvas.width, canvas.height] = [plot.width, (bottom + depth(below) + MARGIN) * ratio];
+  context.fillStyle = themed("surface");
+  context.fillRect(0, 0, canvas.width, canvas.height);
+  context.scale(ratio, ratio);
+  context.drawImage(plot, 0, top, width, height);
+  [context.font, context.textBaseline, context.lineWidth] = [font, "middle", 2];
+  context.fillStyle = ink;
+  for (const [entries, start] of [
+    [above, MARGIN],
+    [below, bottom],
+  ] as const) {
+    for (const { text, colour, style, x, row } of entries) {
+      const y = start + (row + 0.5) * ROW;
+      context.strokeStyle = colour;
+      context.setLineDash(dashOf(style));
+      context.stroke(new Path2D(`M${x} ${y}h18`));
+      context.fillText(text, x + 23, y);
+    }
+  }
+  [context.fillStyle, context.textAlign] = [themed("muted"), "center"];
+  context.fillText(axis.replace(/^key:/, ""), width / 2, top + height + 4);
+  canvas.toBlob((blob) => blob && save(blob, keys, "png"));
+}

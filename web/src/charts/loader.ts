@@ -1,0 +1,107 @@
+import { reason, source } from "../data/source";
+import type { Curve, Window } from "../data/types";
+
+const BATCH = 16;
+const LONGEST_NAMES = 1200; // proxies limit the length of an address
+
+export interface Wanted {
+  key: string;
+  run: string;
+  stamp: string;
+}
+
+interface Held {
+  curve: Curve;
+  stamp: string;
+  window: Window;
+  /** How many points there were when the curve was last fetched whole. */
+  whole: number;
+}
+
+const idOf = (key: string, run: string) => JSON.stringify([key, run]);
+
+function continued(old: Curve, tail: Curve): Curve {
+  const joined = (part: "x" | "step" | "value" | "smooth") => old[part].concat(tail[part]);
+  const [x, step, value] = [joined("x"), joined("step"), joined("value")];
+  return { ...tail, x, step, value, smooth: joined("smooth") };
+}
+
+/** Keeps one chart's curves up with what it wants. Of a run that grew, it fetches only the tail. */
+export class Loader {
+  error = "";
+  private held = new Map<string, Held>();
+  private wanted: Wanted[] = [];
+  private flight: AbortController | null = null;
+  private window: Window | null = null;
+
+  constructor(private changed: () => void) {}
+
+  /** `window` must be the same object for as long as it is unchanged. */
+  want(wanted: Wanted[], window: Window): void {
+    if (window !== this.window) this.stop();
+    [this.wanted, this.window] = [wanted, window];
+    if (!this.flight) void this.load(window);
+  }
+
+  stop(): void {
+    this.flight?.abort();
+    this.flight = null;
+  }
+
+  /** A curve of another zoom will do until the right one comes, but not one of another axis. */
+  curve(key: string, run: string, window: Window): Curve | undefined {
+    const held = this.held.get(idOf(key, run));
+    return held?.window.x === window.x && held.window.log === window.log ? held.curve : undefined;
+  }
+
+  has(wanted: Wanted[], window: Window): boolean {
+    return wanted.every(({ key, run }) => this.held.get(idOf(key, run))?.window === window);
+  }
+
+  private nextBatch(window: Window): Wanted[] {
+    const stale = this.wanted.filter(({ key, run, stamp }) => {
+      const held = this.held.get(idOf(key, run));
+      return held?.window !== window || held.stamp !== stamp;
+    });
+    let length = 0;
+    const fits = ({ run }: Wanted, n: number) => {
+      length += encodeURIComponent(run).length;
+      return n === 0 || (n < BATCH && length < LONGEST_NAMES);
+    };
+    return stale.filter(({ key }) => key === stale[0]?.key).filter(fits);
+  }
+
+  /** Tails pile up and automatic smoothing drifts, so a curve is now and then fetched whole. */
+  private cursor({ key, run }: Wanted, window: Window): string {
+    const held = this.held.get(idOf(key, run));
+    if (held?.window !== window) return "";
+    const { total, x, cursor } = held.curve;
+    return total < 1.25 * held.whole + 100 && x.length < 4 * window.buckets ? cursor : "";
+  }
+
+  private async load(window: Window): Promise<void> {
+    const flight = new AbortController();
+    this.flight = flight;
+    try {
+      for (let batch = this.nextBatch(window); batch[0]; batch = this.nextBatch(window)) {
+        const asked = batch.map((each) => ({ name: each.run, cursor: this.cursor(each, window) }));
+        const curves = await source.curves(batch[0].key, asked, window, flight.signal);
+        if (flight.signal.aborted) return;
+        batch.forEach(({ key, run, stamp }, n) => {
+          const [old, sent] = [this.held.get(idOf(key, run)), curves[n]];
+          if (!sent) throw new Error("the answer is incomplete");
+          const curve = old && sent.tail ? continued(old.curve, sent) : sent;
+          const whole = old && sent.tail ? old.whole : sent.total;
+          this.held.set(idOf(key, run), { curve, stamp, window, whole });
+        });
+        this.error = "";
+        this.changed();
+      }
+    } catch (error) {
+      if (flight.signal.aborted) return;
+      this.error = reason(error);
+      this.changed();
+    }
+    this.flight = null;
+  }
+}

@@ -1,0 +1,91 @@
+/** The extent of a chart's axes. */
+
+import type { Goal, Range } from "../data/types";
+import type { Line } from "./lines";
+
+const LARGEST = 1e30; // uPlot has no ticks beyond this
+const NONE: Range = [Infinity, -Infinity];
+
+export interface Fit {
+  x: Range;
+  log: boolean;
+  /** Whether a line that runs away may be cut off. */
+  clip: boolean;
+  goal: Goal | null;
+  /** The run that is shown whole. */
+  focus: string;
+}
+
+function extent(values: Iterable<number>, [low, high]: Range = NONE): Range {
+  for (const value of values) {
+    if (value < low) low = value;
+    if (value > high) high = value;
+  }
+  return [low, high];
+}
+
+const size = ([low, high]: Range) => Math.max(Math.abs(low), Math.abs(high));
+const inside = (values: number[], [low, high]: Range) =>
+  values.filter((v) => v >= low && v <= high);
+const widened = ([low, high]: Range, by: number): Range => [low - by, high + by];
+
+function padded([low, high]: Range, share: number, log: boolean): Range {
+  if (low > high) return log ? [0.1, 1] : [0, 1];
+  if (log) {
+    const factor = high > low ? 10 ** ((Math.log10(high) - Math.log10(low)) * share) : 2;
+    return [low / factor, Math.min(high * factor, Number.MAX_VALUE)];
+  }
+  const limited = [low, high].map((v) => Math.max(-LARGEST, Math.min(v, LARGEST))) as Range;
+  const span = limited[1] - limited[0];
+  return widened(limited, span > size(limited) * 1e-11 ? span * share : size(limited) * 0.1 || 1);
+}
+
+export function xRange(lines: Line[], log: boolean): Range {
+  const ends = lines.flatMap(({ x, marks }) => [x[0], x.at(-1), ...marks.map((mark) => mark.x)]);
+  return padded(extent(ends.flatMap((x) => (x === undefined || (log && x <= 0) ? [] : x))), 0, log);
+}
+
+/** Where a line was before anything could go wrong: its first third, less a stray point or two. */
+function early(values: number[]): Range {
+  const part = values.slice(0, Math.max(2, values.length / 3)).sort((a, b) => a - b);
+  const stray = Math.floor(part.length / 100);
+  return [part[stray] ?? 0, part.at(-1 - stray) ?? 0];
+}
+
+/**
+ * The median line's early values say what is usual. A line that goes far beyond them, and not
+ * towards the goal, would flatten the others: only its part near them counts.
+ */
+function sane(lines: number[][], { goal, log }: Fit): number[][] {
+  const cores = lines.map(early).sort((a, b) => size(a) - size(b));
+  const usual = cores[(cores.length - 1) >> 1];
+  const span = usual ? Math.max(usual[1] - usual[0], size(usual) / 4) : 0;
+  if (!usual || !span) return lines;
+  const open = ([low, high]: Range): Range => [
+    goal === "min" ? -Infinity : low,
+    goal === "max" ? Infinity : high,
+  ];
+  const fence = open(widened(usual, span * (goal ? 4 : 30) * (log ? 25 : 1)));
+  const near = open(widened(usual, span / 8));
+  return lines.map((y) => (inside(y, fence).length === y.length ? y : inside(y, near)));
+}
+
+export function yRange(lines: Line[], fit: Fit): Range {
+  const shown = (line: Line, values: number[]) => {
+    const usable = (value: number) => !fit.log || value > 0;
+    const isIn = (n: number) => (line.x[n] ?? 0) >= fit.x[0] && (line.x[n] ?? 0) <= fit.x[1];
+    const within = values.filter((value, n) => usable(value) && isIn(n));
+    // A sparse line may cross the window with its points on either side.
+    const crosses = (line.x[0] ?? 0) < fit.x[1] && (line.x.at(-1) ?? 0) > fit.x[0];
+    return within.length > 1 || !crosses ? within : values.filter(usable);
+  };
+  const band = (line: Line) => [...shown(line, line.low), ...shown(line, line.high)];
+  const all = lines.map((line) => shown(line, line.y)).filter((y) => y.length);
+  let range = extent((fit.clip ? sane(all, fit) : all).flat());
+  // The band may stretch the axis by so much, and no more.
+  const reach = widened(range, fit.clip ? (range[1] - range[0]) / 2 || size(range) : Infinity);
+  for (const line of lines) {
+    range = extent(line.runs.includes(fit.focus) ? band(line) : inside(band(line), reach), range);
+  }
+  return padded(range, 0.06, fit.log);
+}

@@ -1,0 +1,35 @@
+import type { Range } from "../data/types";
+import { numberOf, type View, zoomOf, zoomTo } from "../state/view";
+
+/** What the charts of one page have in common. */
+export interface Settings {
+  x: string;
+  logX: boolean;
+  zoom: Range | null;
+  setZoom(range: Range | null): void;
+  weight: number | null;
+  clip: boolean;
+  grouped: boolean;
+  focus: string;
+  at: number | null;
+  /** Whether the keys name resource samples, and not series. */
+  system: boolean;
+}
+
+export function settingsOf(view: View): Settings {
+  const weight = numberOf(view.smooth);
+  const isValid = weight !== null && weight >= 0 && weight <= 0.9999;
+  return {
+    x: /^(elapsed$|clock$|key:)/.test(view.x) ? view.x : "step",
+    logX: view.logx,
+    zoom: zoomOf(view),
+    setZoom: zoomTo,
+    // A long series arrives as its extremes, and the mean of those would mean nothing.
+    weight: isValid && !(view.group && weight === 0) ? weight : null,
+    clip: view.clip,
+    grouped: view.group,
+    focus: view.focus,
+    at: view.x === "step" ? numberOf(view.at) : null,
+    system: false,
+  };
+}

@@ -1,0 +1,81 @@
+import { csvOf } from "./embeddedCsv";
+import { curveOf } from "./embeddedCurve";
+import { select } from "./embeddedFilter";
+import type { Packed } from "./packed";
+import type { Source } from "./source";
+import type { Comparison, Differences, Pair } from "./types";
+
+function must<Found>(found: Found | undefined, what: string): Found {
+  if (found === undefined) throw new Error(`this report does not hold ${what}`);
+  return found;
+}
+
+function swapped(comparison: Comparison): Comparison {
+  const swap = <Item>([a, b]: Pair<Item>): Pair<Item> => [b, a];
+  const all = (section: Differences) =>
+    Object.fromEntries(Object.entries(section).map(([key, pair]) => [key, swap(pair)]));
+  return {
+    runs: swap(comparison.runs),
+    states: swap(comparison.states),
+    config: all(comparison.config),
+    git: all(comparison.git),
+    packages: all(comparison.packages),
+    command: all(comparison.command),
+    setting: all(comparison.setting),
+    metrics: comparison.metrics.map((m) => ({
+      ...m,
+      steps: swap(m.steps),
+      values: swap(m.values),
+    })),
+    only_in: swap(comparison.only_in),
+  };
+}
+
+/** Answers the page's questions from the data within a report. */
+export function embedded(packed: Packed): Source {
+  const byName = new Map(packed.runs.map((run) => [run.details.name, run]));
+  const run = (name: string) => must(byName.get(name), `the run ${name}`);
+  const series = (name: string, key: string, system: boolean) =>
+    run(name)[system ? "system" : "series"].find((each) => each.key === key);
+  const objects = (name: string, key: string) =>
+    run(name).media.find((each) => each.key === key)?.objects ?? [];
+  const comparison = (a: string, b: string) =>
+    packed.comparisons.find(({ runs }) => runs[0] === a && runs[1] === b);
+
+  return {
+    report: {
+      written: packed.written,
+      notes: packed.notes,
+      isReduced: (name, key, system) => series(name, key, system)?.count !== undefined,
+    },
+    overview: async () => packed.overview,
+    findings: async () => ({ version: "report", waiting: 0, list: packed.findings }),
+    filter: async (where) =>
+      select(
+        packed.runs.map((each) => each.details),
+        where,
+      ),
+    curves: async (key, runs, window) =>
+      runs.map(({ name }) => ({
+        ...curveOf(series(name, key, window.system), window, (x) => series(name, x, false)),
+        marks: window.system ? [] : run(name).marks,
+      })),
+    csv: async (name, keys, system) =>
+      csvOf(name, keys, (key) => series(name, key, system), system ? "elapsed" : "step"),
+    details: async (name) => run(name).details,
+    compare: async (a, b) => comparison(a, b) ?? swapped(must(comparison(b, a), "this comparison")),
+    sweep: async ({ key, goal, best }) =>
+      must(
+        packed.sweeps.find((s) => s.key === key && s.goal === goal && (s.of === "best") === best),
+        `a sweep over ${key}`,
+      ),
+    mediaKeys: async (name) => run(name).media.map(({ key, type }) => [key, type]),
+    steps: async (name, key) => objects(name, key).map((each) => each.step),
+    object: async (name, key, step) =>
+      must(
+        objects(name, key).find((each) => each.step === step),
+        `step ${step}`,
+      ),
+    histograms: async (name, key) => objects(name, key).filter((each) => each.type === "histogram"),
+  };
+}

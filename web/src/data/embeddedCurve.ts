@@ -1,0 +1,88 @@
+/** `steplog/ui/curves.py` for a report, which has no server. The tests hold the two together. */
+
+import { countUpTo } from "../parts/search";
+import type { Series } from "./packed";
+import type { Curve, Window } from "./types";
+
+const AUTO_POINTS = 200;
+
+interface Row {
+  x: number;
+  step: number;
+  value: number;
+  count: number;
+  smooth: number;
+}
+
+type Lookup = (key: string) => Series | undefined;
+
+function positions(series: Series, axis: string, other: Lookup): unknown[] {
+  if (axis === "step" || axis === "elapsed") return series[axis];
+  if (axis === "clock") return series.time;
+  const along = other(axis.slice("key:".length));
+  return series.step.map((step) => along?.value[countUpTo(along.step, step) - 1]);
+}
+
+/** A debiased exponential average. A row that stands for several points counts for all of them. */
+function smooth(rows: Row[], given: number | null): void {
+  const total = rows.reduce((sum, row) => sum + row.count, 0);
+  const weight = given ?? Math.max(0, 1 - AUTO_POINTS / total);
+  let [sum, mass] = [0, 0];
+  for (const row of rows) {
+    const kept = weight ** row.count;
+    sum = sum * kept + row.smooth * (1 - kept);
+    mass = mass * kept + (1 - kept);
+    row.smooth = weight ? sum / mass : row.value;
+  }
+}
+
+function extremes(rows: Row[], { buckets, log }: Window): Row[] {
+  const [first, last] = [rows[0], rows.at(-1)];
+  if (!first || !last || rows.length <= 2 * buckets) return rows;
+  const place = (row: Row) => (log ? Math.log(row.x) : row.x);
+  const [lows, highs]: [Row[], Row[]] = [[], []];
+  for (const row of rows) {
+    const share = (place(row) - place(first)) / (place(last) - place(first) || 1);
+    const n = Math.min(Math.floor(share * buckets), buckets - 1);
+    if (row.value < (lows[n]?.value ?? Infinity)) lows[n] = row;
+    if (row.value > (highs[n]?.value ?? -Infinity)) highs[n] = row;
+  }
+  const kept = new Set([first, last, ...lows, ...highs]);
+  return rows.filter((row) => kept.has(row));
+}
+
+export function curveOf(series: Series | undefined, window: Window, other: Lookup) {
+  const [low, high] = window.zoom ?? [-Infinity, Infinity];
+  const xs = series ? positions(series, window.x, other) : [];
+  const nonfinite: Curve["nonfinite"] = [];
+  const rows: Row[] = [];
+  series?.value.forEach((value, n) => {
+    const [x, step] = [xs[n], series.step[n] ?? 0];
+    if (typeof x !== "number" || (window.log && x <= 0)) return;
+    if (typeof value === "number") {
+      rows.push({
+        x,
+        step,
+        value,
+        count: series.count?.[n] ?? 1,
+        smooth: series.mean?.[n] ?? value,
+      });
+    } else if (x >= low && x <= high) nonfinite.push([x, step, value]);
+  });
+  smooth(rows, window.weight);
+  rows.sort((a, b) => a.x - b.x);
+  const sorted = rows.map((row) => row.x);
+  const before = sorted.findLastIndex((x) => x < low);
+  const within = rows.slice(Math.max(0, before), countUpTo(sorted, high) + 1);
+  const sent = extremes(within, window);
+  return {
+    x: sent.map((row) => row.x),
+    step: sent.map((row) => row.step),
+    value: sent.map((row) => row.value),
+    smooth: sent.map((row) => row.smooth),
+    nonfinite,
+    total: within.reduce((sum, row) => sum + row.count, 0),
+    tail: false,
+    cursor: "",
+  };
+}

@@ -1,0 +1,55 @@
+import type { Source } from "./source";
+import type { Media } from "./types";
+
+type Scalar = string | number | boolean | null | undefined;
+type Parameters = Record<string, Scalar | Scalar[]>;
+
+/** Relative to the page, whose address a proxy may have left without its last slash. */
+function address(route: string, parameters: Parameters): string {
+  const last = location.pathname.split("/").at(-1);
+  const query = new URLSearchParams();
+  const token = new URLSearchParams(location.search).get("token");
+  for (const [name, given] of Object.entries<Parameters[string]>({ ...parameters, token })) {
+    for (const value of [given].flat()) {
+      if (value != null && value !== false) query.append(name, value === true ? "1" : `${value}`);
+    }
+  }
+  return `./${last ? `${last}/` : ""}api/${route}?${query}`;
+}
+
+async function ask(route: string, parameters: Parameters, signal?: AbortSignal) {
+  const response = await fetch(address(route, parameters), { signal }).catch((error) => {
+    throw signal?.aborted ? error : new Error("the server cannot be reached");
+  });
+  if (response.ok) return response;
+  const isOurs = response.headers.get("Content-Type")?.startsWith("text/plain");
+  throw new Error(isOurs ? await response.text() : `the server answered ${response.status}`);
+}
+
+async function json<Answer>(route: string, parameters: Parameters, signal?: AbortSignal) {
+  return (await (await ask(route, parameters, signal)).json()) as Answer;
+}
+
+export const live: Source = {
+  report: null,
+  overview: (since) => json("overview", { since }),
+  findings: (since) => json("findings", { since }),
+  filter: (where, signal) => json("filter", { where }, signal),
+  curves(key, runs, { zoom, ...window }, signal) {
+    const run = runs.map((each) => each.name);
+    const cursor = runs.some((each) => each.cursor) ? runs.map((each) => each.cursor) : [];
+    const [low, high] = zoom ?? [];
+    return json("curves", { key, ...window, low, high, run, cursor }, signal);
+  },
+  csv: async (run, key, system) => (await ask("csv", { run, key, system })).text(),
+  details: (run, signal) => json("run", { run }, signal),
+  compare: (a, b, signal) => json("compare", { a, b }, signal),
+  sweep: (question, signal) => json("sweep", question, signal),
+  mediaKeys: (run, signal) => json("media", { run }, signal),
+  steps: (run, key, signal) => json("steps", { run, key }, signal),
+  async object(run, key, step, signal) {
+    const found = await json<Media>("object", { run, key, step }, signal);
+    return found.type === "image" ? { ...found, url: address("image", { run, key, step }) } : found;
+  },
+  histograms: (run, key, signal) => json("histograms", { run, key }, signal),
+};

@@ -1,0 +1,42 @@
+/** What `steplog/ui/report.py` puts into a report. */
+
+import type * as T from "./types";
+
+export interface Series {
+  key: string;
+  /** How many points were logged. */
+  total: number;
+  step: number[];
+  elapsed: (number | null)[];
+  time: (number | null)[];
+  value: T.Value[];
+  /** In a reduced series, of the logged points since the one before. */
+  count?: (number | null)[];
+  mean?: (number | null)[];
+}
+
+export interface PackedRun {
+  details: T.Details;
+  marks: T.Mark[];
+  series: Series[];
+  system: Series[];
+  media: { key: string; type: string; objects: T.Stepped<T.Media>[] }[];
+}
+
+export interface Packed {
+  written: string;
+  notes: string[];
+  overview: T.Changes;
+  findings: T.Finding[];
+  runs: PackedRun[];
+  comparisons: T.Comparison[];
+  sweeps: T.Sweep[];
+}
+
+export async function unpack(base64: string): Promise<Packed> {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let n = 0; n < text.length; n++) bytes[n] = text.charCodeAt(n);
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return (await new Response(stream).json()) as Packed;
+}

@@ -1,0 +1,44 @@
+import type * as T from "./types";
+
+export interface Report {
+  written: string;
+  /** Where the data was reduced. */
+  notes: string[];
+  isReduced(run: string, key: string, system: boolean): boolean;
+}
+
+/** All that the page knows comes through this: from a server, or from within a report. */
+export interface Source {
+  report: Report | null;
+  overview(since: string): Promise<T.Changes>;
+  findings(since: string): Promise<T.FindingChanges>;
+  filter(where: string, signal: AbortSignal): Promise<string[]>;
+  curves(
+    key: string,
+    runs: { name: string; cursor: string }[],
+    window: T.Window,
+    signal: AbortSignal,
+  ): Promise<T.Curve[]>;
+  csv(run: string, keys: string[], system: boolean): Promise<string>;
+  details(run: string, signal: AbortSignal): Promise<T.Details>;
+  compare(a: string, b: string, signal: AbortSignal): Promise<T.Comparison>;
+  sweep(
+    ask: { key: string; goal: string; best: boolean; where: string },
+    signal: AbortSignal,
+  ): Promise<T.Sweep>;
+  mediaKeys(run: string, signal: AbortSignal): Promise<[key: string, type: string][]>;
+  steps(run: string, key: string, signal: AbortSignal): Promise<number[]>;
+  object(run: string, key: string, step: number, signal: AbortSignal): Promise<T.Media>;
+  histograms(run: string, key: string, signal: AbortSignal): Promise<T.Stepped<T.Histogram>[]>;
+}
+
+/** Set once, before anything is drawn. */
+export let source: Source;
+
+export function connect(chosen: Source): void {
+  source = chosen;
+}
+
+export function reason(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,193 @@
+/** What `steplog/ui/` sends. Users' names are never object keys here, so "__proto__" is harmless. */
+
+export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
+/** NaN and the infinities arrive as "nan", "inf" and "-inf". */
+export type Value = number | string;
+export type Point = [step: number, value: Value];
+export type Goal = "min" | "max";
+
+export interface Run {
+  name: string;
+  state: string;
+  step: number | null;
+  total: number | null;
+  /** Changes whenever the run's data may have. */
+  stamp: string;
+  /** Its place in `Layout.keysets`. */
+  keyset: number;
+  /** Shared by the runs that differ only in their seed. */
+  group: string | null;
+  config: Json[];
+  last: (Point | null)[];
+  best: (Point | null)[];
+}
+
+export interface Columns {
+  config: { key: string; title: string }[];
+  metrics: { key: string; goal: Goal | null }[];
+}
+
+export interface ChartSpec {
+  id: string;
+  keys: string[];
+  goal: Goal | null;
+  clip: boolean;
+}
+
+export interface Layout {
+  charts: ChartSpec[];
+  keysets: string[][];
+}
+
+export interface Shared {
+  folder: string;
+  /** Every run's name, best first. */
+  order: string[];
+  columns: Columns;
+  layout: Layout;
+  skipped: [name: string, reason: string][];
+  /** How many runs are still to be read. */
+  waiting: number;
+}
+
+export type Changes = Partial<Shared> & { version: string; rows: Run[] };
+
+export interface Finding {
+  run: string;
+  kind: string;
+  severity: "error" | "warning" | "info";
+  key: string | null;
+  step: number | null;
+  message: string;
+}
+
+export interface FindingChanges {
+  version: string;
+  waiting: number;
+  list?: Finding[];
+}
+
+export interface Mark {
+  kind: "resume" | "alert" | "death";
+  step: number;
+  text: string;
+}
+
+export type Range = [low: number, high: number];
+
+export interface Window {
+  /** "step", "elapsed", "clock", or "key:" and a series. */
+  x: string;
+  zoom: Range | null;
+  log: boolean;
+  buckets: number;
+  /** The smoothing, or null for one that suits each series' length. */
+  weight: number | null;
+  system: boolean;
+}
+
+export interface Curve {
+  x: number[];
+  step: number[];
+  value: number[];
+  smooth: number[];
+  nonfinite: [x: number, step: number, value: string][];
+  marks: Mark[];
+  /** How many points the window holds. If that is more than were sent, these are the extremes. */
+  total: number;
+  /** Whether these points only continue those of the cursor that was given. */
+  tail: boolean;
+  cursor: string;
+}
+
+export interface Attempt {
+  number: number;
+  state: string;
+  host: string;
+  start: string;
+  seconds: number;
+  first_step: number | null;
+  last_step: number | null;
+  steps_redone: number;
+  config_changes: Differences;
+  traceback: string | null;
+  provenance: Record<string, Json>;
+}
+
+export interface Details {
+  name: string;
+  format: string;
+  state: string;
+  step: number | null;
+  total: number | null;
+  tags: string[];
+  config: [string, Json][];
+  metrics: { key: string; last: Point | null; best: Point | null }[];
+  attempts: Attempt[];
+  ledger: { active_seconds: number; between_seconds: number; lost_seconds: number } | null;
+  alerts: { step: number | null; message: string }[];
+  damage: string[];
+  system: string[];
+}
+
+export type Pair<T> = [T, T];
+export type Differences = Record<string, Pair<Json>>;
+
+export interface Comparison {
+  runs: Pair<string>;
+  states: Pair<string>;
+  config: Differences;
+  git: Differences;
+  packages: Differences;
+  command: Differences;
+  setting: Differences;
+  metrics: { key: string; steps: Pair<number>; values: Pair<Value>; better: string | null }[];
+  only_in: Pair<string[]>;
+}
+
+export type Config = Record<string, Json>;
+
+export interface Effect {
+  keys: string[];
+  levels: { config: Config; mean: number | null; runs: number; nonfinite: number }[];
+  verdict: "clear" | "noise" | "unrepeated" | "too_few";
+  size: number | null;
+  best: Config | null;
+  at_edge: boolean;
+}
+
+export interface Group {
+  config: Config;
+  runs: string[];
+  mean: number | null;
+  std: number | null;
+  nonfinite: number;
+}
+
+export interface Sweep {
+  key: string;
+  goal: Goal;
+  of: "best" | "last";
+  runs: number;
+  best: { run: string; value: number; config: Config } | null;
+  seed_keys: string[];
+  noise: number | null;
+  effects: Effect[];
+  groups: Group[];
+  unfinished: { run: string; state: string; step: number | null; value: Value | null }[];
+}
+
+export interface Histogram {
+  type: "histogram";
+  counts: number[];
+  edges: number[];
+}
+
+export type Media =
+  | { type: "image"; caption: string | null; url: string }
+  | { type: "text"; text: string; total: number }
+  | { type: "table"; columns: string[]; rows: Json[][]; total: number }
+  | { type: "missing"; text: string }
+  | Histogram;
+
+export type Stepped<T> = T & { step: number };

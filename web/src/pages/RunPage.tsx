@@ -1,0 +1,127 @@
+import { source } from "../data/source";
+import type { Details, Point, Run } from "../data/types";
+import { Card, Empty, Pending, State, Swatch } from "../parts/controls";
+import { number, plain, whole } from "../parts/format";
+import { useAnswer } from "../parts/hooks";
+import { Table } from "../parts/Table";
+import { Attempts, Provenance } from "../runs/Attempts";
+import { FindingList } from "../runs/Findings";
+import { Resources } from "../runs/Resources";
+import { findings } from "../state/board";
+import { colourOf } from "../state/colours";
+import { stampOf } from "../state/selection";
+import { useStore } from "../state/store";
+import { navigate, UNZOOMED } from "../state/view";
+import type { PageProps } from "./page";
+
+const measured = (point: Point | null) =>
+  point && (
+    <span title={`${point[1]}`}>
+      {number(point[1])} <span class="muted">at {whole(point[0])}</span>
+    </span>
+  );
+
+function Body({ run, details }: { run: Run; details: Details }) {
+  const own = useStore(findings)?.list.filter((finding) => finding.run === run.name) ?? [];
+  const { config, metrics, attempts, alerts, damage, system } = details;
+  const last = attempts.at(-1);
+  return (
+    <>
+      {own.length > 0 && (
+        <Card title="Findings">
+          <FindingList list={own} runs={new Map([[run.name, run]])} />
+        </Card>
+      )}
+      {attempts.map(
+        ({ traceback, number }) =>
+          traceback && (
+            <Card key={number} title="Traceback" aside={`attempt ${number}`}>
+              <pre>{traceback}</pre>
+            </Card>
+          ),
+      )}
+      {last && <Attempts details={details} />}
+      <div class="columns">
+        <div>
+          <Card title="Metrics">
+            <Table
+              head={["", "last", "best"]}
+              rows={metrics.map(({ key, last, best }) => [key, measured(last), measured(best)])}
+            />
+          </Card>
+          <Card title="Config">
+            <Table rows={config.map(([key, value]) => [key, plain(value)])} />
+            {!config.length && <p class="note">None was recorded.</p>}
+          </Card>
+        </div>
+        <div>
+          {last && <Provenance attempt={last} />}
+          {alerts.length > 0 && (
+            <Card title="Alerts">
+              <Table rows={alerts.map(({ step, message }) => [`step ${plain(step)}`, message])} />
+            </Card>
+          )}
+          {damage.length > 0 && (
+            <Card title="What could not be read">
+              <Table plain rows={damage.map((text) => [text])} />
+            </Card>
+          )}
+        </div>
+      </div>
+      {system.length > 0 && <Resources key={run.name} run={run} keys={system} />}
+    </>
+  );
+}
+
+/** All that is known of one run. */
+export function RunPage({ board, view }: PageProps) {
+  const run = board.runs.get(view.run);
+  const ask = async (signal: AbortSignal) => run && source.details(run.name, signal);
+  const { answer, error } = useAnswer(ask, [run?.name], stampOf([run]));
+  if (!run)
+    return board.waiting ? <Pending /> : <Empty title="There is no such run">{view.run}</Empty>;
+  const { name, step, total } = run;
+  const labels = [
+    ...(answer?.tags ?? []),
+    ...(answer && answer.format !== "steplog" ? [answer.format] : []),
+  ];
+  return (
+    <>
+      <div class="toolbar heading">
+        <Swatch colour={colourOf(run)} />
+        <h1>{name}</h1>
+        <State state={run.state} />
+        <span class="muted">
+          {step !== null && `step ${whole(step)}${total ? ` of ${whole(total)}` : ""}`}
+        </span>
+        {labels.map((label) => (
+          <span key={label} class="badge">
+            {label}
+          </span>
+        ))}
+        <span class="grow" />
+        <button
+          type="button"
+          onClick={() =>
+            navigate({
+              tab: "charts",
+              draw: "none",
+              show: [name],
+              hide: [],
+              where: "",
+              ...UNZOOMED,
+            })
+          }
+        >
+          Draw it alone
+        </button>
+        <button type="button" onClick={() => navigate({ tab: "compare", a: name, b: "" })}>
+          Compare it
+        </button>
+      </div>
+      <div class="page">
+        {answer ? <Body run={run} details={answer} /> : <Pending error={error} />}
+      </div>
+    </>
+  );
+}

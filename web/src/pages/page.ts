@@ -1,0 +1,23 @@
+import type { Run } from "../data/types";
+import type { Board } from "../state/board";
+import type { Selection } from "../state/selection";
+import type { View } from "../state/view";
+
+/** What every tab is given. */
+export interface PageProps {
+  board: Board;
+  selection: Selection;
+  view: View;
+}
+
+export const hasKey = (board: Board) => (run: Run, key: string) =>
+  board.keysets[run.keyset]?.has(key) ?? false;
+
+/** The charts that these runs have anything for, with only the keys that they have. */
+export function chartsOf(board: Board, runs: Run[]) {
+  const keysets = [...new Set(runs.map((run) => board.keysets[run.keyset]))];
+  return board.layout.charts.flatMap((spec) => {
+    const keys = spec.keys.filter((key) => keysets.some((keyset) => keyset?.has(key)));
+    return keys.length ? [{ ...spec, keys }] : [];
+  });
+}

@@ -1,0 +1,85 @@
+import type { Columns, Point, Run } from "../data/types";
+import { RunLink, State } from "../parts/controls";
+import { brief, number, plain, whole } from "../parts/format";
+import { colourOf } from "../state/colours";
+import { drawOnly, highlighted, setDrawn } from "../state/selection";
+
+function Progress({ run: { step, total, state } }: { run: Run }) {
+  if (step === null) return <td />;
+  // Steps may count from 0, and then the last is one short of the total.
+  const share = total && Math.min(1, (step + Number(state === "finished")) / total);
+  return (
+    <td title={total ? `${whole(step)} of ${whole(total)}` : undefined}>
+      <span class="progress" data-state={state}>
+        {share !== null && (
+          <span class="bar">
+            <span style={{ width: `${100 * share}%` }} />
+          </span>
+        )}
+        {whole(step)}
+      </span>
+    </td>
+  );
+}
+
+function Measured({ point, part }: { point: Point | null | undefined; part: string }) {
+  if (!point) return <td class={`number ${part} muted`}>–</td>;
+  const [step, value] = point;
+  const bad = typeof value === "string" ? "bad" : "";
+  return (
+    <td class={`number ${part} ${bad}`} title={`${value} at step ${whole(step)}`}>
+      {number(value)}
+    </td>
+  );
+}
+
+interface Props {
+  run: Run;
+  place: number;
+  columns: Columns;
+  isDrawn: boolean;
+  isActive: boolean;
+  grouped: boolean;
+}
+
+export function RunRow({ run, place, columns, isDrawn, isActive, grouped }: Props) {
+  return (
+    <tr
+      id={`run-${place}`}
+      class={`run ${isDrawn ? "" : "off"}`}
+      aria-rowindex={place + 3}
+      aria-selected={isActive}
+      onMouseEnter={() => highlighted.set(run.name)}
+    >
+      <td class="name">
+        <span>
+          <input
+            type="checkbox"
+            aria-label={`Draw ${run.name}`}
+            tabIndex={-1}
+            checked={isDrawn}
+            style={{ "--colour": isDrawn ? colourOf(run, grouped) : "" }}
+            onChange={() => setDrawn(run.name, !isDrawn)}
+          />
+          <RunLink name={run.name} tabIndex={-1} />
+          <button type="button" class="only" tabIndex={-1} onClick={() => drawOnly(run.name)}>
+            only
+          </button>
+        </span>
+      </td>
+      <td>
+        <State state={run.state} />
+      </td>
+      <Progress run={run} />
+      {columns.metrics.map(({ key, goal }, n) => [
+        <Measured key={key} point={run.last[n]} part="starts" />,
+        goal && <Measured key={`best ${key}`} point={run.best[n]} part="best" />,
+      ])}
+      {columns.config.map(({ key }, n) => (
+        <td key={key} class={n ? "" : "starts"} title={plain(run.config[n])}>
+          {brief(run.config[n])}
+        </td>
+      ))}
+    </tr>
+  );
+}

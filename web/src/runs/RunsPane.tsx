@@ -1,0 +1,77 @@
+import { useRef, useState } from "preact/hooks";
+import { Search } from "../parts/controls";
+import { counted, whole } from "../parts/format";
+import type { Board } from "../state/board";
+import type { Selection } from "../state/selection";
+import { change, type View } from "../state/view";
+import { Findings } from "./Findings";
+import { HEAD_HEIGHT, ROW_HEIGHT, RunTable } from "./RunTable";
+
+const CHROME = 42 + HEAD_HEIGHT;
+const LEAST = CHROME + ROW_HEIGHT;
+
+interface Props {
+  board: Board;
+  selection: Selection;
+  view: View;
+}
+
+/** The runs and their findings. They stay in view while the charts scroll. */
+export function RunsPane({ board, selection, view }: Props) {
+  const pane = useRef<HTMLDivElement>(null);
+  const [chosen, setChosen] = useState<number | null>(null);
+  const { listed, drawn, error } = selection;
+  const count = board.runs.size;
+  const fitting = Math.max(3, Math.floor((innerHeight * 0.37 - CHROME) / ROW_HEIGHT));
+  // Half a row at the bottom shows that there are more.
+  const height = chosen ?? CHROME + ROW_HEIGHT * Math.min(Math.max(count, 3), fitting + 0.5);
+  const resize = (to: number) => setChosen(Math.max(LEAST, Math.min(to, innerHeight - 160)));
+  const summary = [
+    listed.length < count ? `${whole(listed.length)} of ${whole(count)}` : whole(count),
+    drawn.length < listed.length && `${whole(drawn.length)} drawn`,
+    board.waiting > 0 && `reading ${counted(board.waiting, "more run")}…`,
+  ];
+  return (
+    <>
+      <div class="pane" ref={pane} style={{ height: `${height}px` }}>
+        <section class="card" aria-label="Table of runs">
+          <header>
+            <h2>Runs</h2>
+            <span class="muted">{summary.filter(Boolean).join(" · ")}</span>
+            <span class="bad grow" role="alert" title={error}>
+              {error}
+            </span>
+            <Search
+              icon="filter"
+              label="Filter runs"
+              hint="Filter: lr>=1e-3 state=running"
+              value={view.where}
+              invalid={!!error}
+              set={(where) => change({ where })}
+            />
+          </header>
+          <RunTable columns={board.columns} selection={selection} view={view} />
+        </section>
+        <Findings listed={listed} />
+      </div>
+      <hr
+        class="splitter"
+        tabIndex={0}
+        aria-label="Height of the table"
+        aria-valuenow={Math.round(height)}
+        aria-valuemin={LEAST}
+        aria-valuemax={innerHeight}
+        onPointerDown={(event) => event.currentTarget.setPointerCapture(event.pointerId)}
+        onPointerMove={(event) => {
+          const top = pane.current?.getBoundingClientRect().top ?? 0;
+          if (event.currentTarget.hasPointerCapture(event.pointerId)) resize(event.y - top - 4);
+        }}
+        onDblClick={() => setChosen(null)}
+        onKeyDown={({ key }) => {
+          const rows = { ArrowUp: -1, ArrowDown: 1 }[key];
+          if (rows) resize(height + rows * ROW_HEIGHT);
+        }}
+      />
+    </>
+  );
+}

@@ -1,0 +1,87 @@
+/** The runs and their findings, kept up to date. */
+
+import { reason, source } from "../data/source";
+import type { Changes, Finding, Run, Shared } from "../data/types";
+import { Store } from "./store";
+
+const RUNS_EVERY = 1500;
+const FINDINGS_EVERY = 4000;
+const CHART_HEAD_START = 3000;
+
+export interface Board extends Shared {
+  runs: Map<string, Run>;
+  keysets: Set<string>[];
+}
+
+export const board = new Store<Board | null>(null);
+export const findings = new Store<{ list: Finding[]; waiting: number; error?: string } | null>(
+  null,
+);
+/** Why the last question for the runs failed. */
+export const outage = new Store("");
+/** Counts the outages that have ended, so that what failed during one is asked for again. */
+export const recoveries = new Store(0);
+
+export let releaseFindings = () => {};
+const released = new Promise<void>((resolve) => {
+  releaseFindings = resolve;
+});
+
+const sleep = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
+
+async function rest(ms: number): Promise<void> {
+  await sleep(ms);
+  while (document.hidden) {
+    await new Promise((wake) =>
+      document.addEventListener("visibilitychange", wake, { once: true }),
+    );
+  }
+}
+
+function merge({ version: _, rows, ...parts }: Changes): void {
+  const old = board.value;
+  if (!rows.length && !Object.keys(parts).length) return;
+  const shared = { ...old, ...parts } as Shared;
+  const fresh = new Map(rows.map((run) => [run.name, run]));
+  const runs = shared.order.flatMap((name) => fresh.get(name) ?? old?.runs.get(name) ?? []);
+  const keysets = parts.layout?.keysets.map((keys) => new Set(keys)) ?? old?.keysets ?? [];
+  board.set({ ...shared, keysets, runs: new Map(runs.map((run) => [run.name, run])) });
+}
+
+async function followRuns(): Promise<void> {
+  let version = "";
+  do {
+    try {
+      const changes = await source.overview(version);
+      version = changes.version;
+      merge(changes);
+      if (outage.value) recoveries.set(recoveries.value + 1);
+      outage.set("");
+    } catch (error) {
+      outage.set(reason(error));
+    }
+    await rest(board.value?.waiting && !outage.value ? 100 : RUNS_EVERY);
+  } while (!source.report);
+}
+
+async function followFindings(): Promise<void> {
+  // Finding them takes the server's time, which the first chart needs more.
+  if (!source.report) await Promise.race([released, sleep(CHART_HEAD_START)]);
+  let version = "";
+  do {
+    const known = findings.value?.list ?? [];
+    try {
+      const { list = known, waiting, ...changes } = await source.findings(version);
+      version = changes.version;
+      findings.set({ list, waiting });
+    } catch (error) {
+      findings.set({ list: known, waiting: 0, error: reason(error) });
+    }
+    await rest(findings.value?.waiting ? 100 : FINDINGS_EVERY);
+  } while (!source.report);
+}
+
+export function follow(): void {
+  void followRuns();
+  void followFindings();
+}

@@ -1,0 +1,87 @@
+/** Which runs are listed, in what order, and which of them are drawn. */
+
+import { useMemo } from "preact/hooks";
+import { source } from "../data/source";
+import type { Run } from "../data/types";
+import { useAnswer, useLast } from "../parts/hooks";
+import { sorted } from "../runs/columns";
+import { type Board, recoveries } from "./board";
+import { reserveColours } from "./colours";
+import { Store, useStore } from "./store";
+import { change, type View, view } from "./view";
+
+/** More lines than this cannot be told apart, so the rest are drawn when asked for. */
+export const MOST_DRAWN = 30;
+const TYPING_PAUSE = 150;
+
+export interface Selection {
+  listed: Run[];
+  drawn: Run[];
+  /** What is wrong with the filter. The last good one then still holds. */
+  error?: string;
+  /** The last filter that was understood. */
+  where: string;
+}
+
+/** The run under the pointer in the table, whose lines stand out. */
+export const highlighted = new Store("");
+
+/** It changes whenever any of these runs has. */
+export const stampOf = (runs: Iterable<Run | undefined>) =>
+  `${recoveries.value} ${[...runs].map((run) => run?.stamp).join()}`;
+
+function chosen(listed: Run[], { draw, show, hide, group, focus }: View): Run[] {
+  let usual = draw === "all" ? listed : [];
+  if (!draw) {
+    // A run that has only just begun ranks last, and is the one that its owner came to see.
+    const running = listed.filter((run) => run.state === "running");
+    usual = [...new Set([...running, ...listed])].slice(0, MOST_DRAWN);
+  }
+  const groups = new Set(group ? usual.flatMap((run) => run.group ?? []) : []);
+  const names = new Set([...usual.map((run) => run.name), ...show]);
+  const hidden = new Set(hide);
+  const isOn = (run: Run) => names.has(run.name) || (run.group !== null && groups.has(run.group));
+  return listed.filter((run) => run.name === focus || (isOn(run) && !hidden.has(run.name)));
+}
+
+export function useSelection(board: Board, current: View): Selection {
+  useStore(recoveries);
+  const { where, sort, focus } = current;
+  const { answer, error } = useAnswer(
+    async (signal) => {
+      if (!where.trim()) return { where, names: null };
+      await new Promise((resolve) => setTimeout(resolve, TYPING_PAUSE));
+      return { where, names: new Set(await source.filter(where, signal)) };
+    },
+    [where],
+    where && stampOf(board.runs.values()),
+  );
+  const matched = useLast(answer);
+  const isWaiting = !!where && !matched && !error;
+  const names = where ? matched?.names : null;
+  const listed = useMemo(() => {
+    const all = isWaiting ? [] : [...board.runs.values()];
+    const kept = all.filter((run) => !names || names.has(run.name) || run.name === focus);
+    return sorted(kept, board.columns, sort);
+  }, [board, names, sort, focus, isWaiting]);
+  const drawn = useMemo(() => chosen(listed, current), [listed, current]);
+  reserveColours(drawn, current.group);
+  return { listed, drawn, error, where: matched?.where ?? "" };
+}
+
+export function setDrawn(name: string, on: boolean): void {
+  const { show, hide, focus } = view.value;
+  const without = (names: string[]) => names.filter((each) => each !== name);
+  change({
+    show: on ? [...without(show), name] : without(show),
+    hide: on ? without(hide) : [...without(hide), name],
+    focus: focus === name ? "" : focus,
+  });
+}
+
+/** Draws this run alone or, if it already is alone, the usual ones again. */
+export function drawOnly(name: string): void {
+  const { draw, show } = view.value;
+  const isAlone = draw === "none" && show.length === 1 && show[0] === name;
+  change({ draw: isAlone ? "" : "none", show: isAlone ? [] : [name], hide: [], focus: "" });
+}

@@ -1,0 +1,102 @@
+/** Everything that the user has chosen. It lives in the URL's fragment, which a report has too. */
+
+import type { Range } from "../data/types";
+import { Store } from "./store";
+
+const DEFAULTS = {
+  tab: "charts",
+  /** The run whose page is open, and the two that are compared. */
+  run: "",
+  a: "",
+  b: "",
+  where: "",
+  /** A column, with "-" in front for the highest first. */
+  sort: "",
+  /** "all", "none", or by default the first rows; then the exceptions. */
+  draw: "",
+  show: [] as string[],
+  hide: [] as string[],
+  search: "",
+  pin: [] as string[],
+  /** The chart that fills the page. */
+  only: "",
+  x: "step",
+  from: "",
+  to: "",
+  logx: false,
+  logy: false,
+  /** The charts whose y axis is the opposite of `logy`. */
+  flip: [] as string[],
+  smooth: "auto",
+  clip: true,
+  group: false,
+  /** The run, series and step of the finding that was clicked. */
+  focus: "",
+  lead: "",
+  at: "",
+  /** The media's step. Without one they show the latest. */
+  step: "",
+  metric: "",
+  goal: "",
+  best: false,
+};
+
+export type View = typeof DEFAULTS;
+
+export const UNZOOMED = { from: "", to: "", focus: "", lead: "", at: "" };
+
+function parse(hash: string): View {
+  const given = new URLSearchParams(hash.slice(1));
+  const entries = Object.entries(DEFAULTS).map(([name, usual]) => {
+    if (!given.has(name)) return [name, usual];
+    if (Array.isArray(usual)) return [name, given.getAll(name)];
+    return [name, typeof usual === "boolean" ? given.get(name) === "1" : given.get(name)];
+  });
+  return Object.fromEntries(entries);
+}
+
+export const view = new Store(parse(location.hash));
+
+export function hrefOf(changes: Partial<View>): string {
+  const query = new URLSearchParams();
+  for (const [name, value] of Object.entries({ ...view.value, ...changes })) {
+    if (value === DEFAULTS[name as keyof View]) continue;
+    for (const item of [value].flat()) {
+      query.append(name, typeof item === "boolean" ? `${Number(item)}` : item);
+    }
+  }
+  return `#${query}`;
+}
+
+function apply(changes: Partial<View>, method: "pushState" | "replaceState"): void {
+  view.set({ ...view.value, ...changes });
+  try {
+    history[method](null, "", hrefOf({}));
+  } catch {
+    // Safari refuses a burst of these, as from a slider. The next change catches up.
+  }
+}
+
+export const change = (changes: Partial<View>) => apply(changes, "replaceState");
+/** A change that the back button undoes. */
+export const navigate = (changes: Partial<View>) => apply(changes, "pushState");
+
+addEventListener("popstate", () => view.set(parse(location.hash)));
+
+export function numberOf(text: string): number | null {
+  return text && Number.isFinite(Number(text)) ? Number(text) : null;
+}
+
+export function zoomOf({ from, to, logx }: View): Range | null {
+  const [low, high] = [numberOf(from), numberOf(to)];
+  return low !== null && high !== null && low < high && (!logx || low > 0) ? [low, high] : null;
+}
+
+export function zoomTo(range: Range | null): void {
+  const short = (x: number) => `${Number(x.toPrecision(13))}`;
+  if (range) navigate({ from: short(range[0]), to: short(range[1]) });
+  else if (view.value.from || view.value.focus) navigate(UNZOOMED);
+}
+
+export const toggled = (items: string[], item: string) =>
+  items.includes(item) ? items.filter((each) => each !== item) : [...items, item];

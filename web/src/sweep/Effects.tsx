@@ -1,0 +1,49 @@
+import type { Effect, Sweep } from "../data/types";
+import { brief, number } from "../parts/format";
+import { same } from "./factors";
+
+function verdict({ verdict, size, at_edge }: Effect): string {
+  const edge = at_edge ? ", and the best value is at the edge of those tried" : "";
+  return {
+    clear: `matters: up to ${number(size, 2)}${edge}`,
+    noise: "within the noise between seeds",
+    unrepeated: `up to ${number(size, 2)}, with no repeats to judge that by${edge}`,
+    too_few: "no two runs differ in this key alone",
+  }[verdict];
+}
+
+/** The mean result at each value of each key. All keys share one scale, so their effects compare. */
+export function Effects({ sweep: { effects } }: { sweep: Sweep }) {
+  const means = effects.flatMap(({ levels }) => levels.flatMap((level) => level.mean ?? []));
+  const [low, high] = [Math.min(...means), Math.max(...means)];
+  return (
+    <div class="effects">
+      {effects.map((effect) => {
+        const [key = ""] = effect.keys;
+        return (
+          <div key={key}>
+            <h3>
+              {effect.keys.join(", ")} <span class="muted">{verdict(effect)}</span>
+            </h3>
+            {effect.levels.map(({ config, mean, nonfinite }) => (
+              <div
+                key={JSON.stringify(config)}
+                class={same(config, effect.best) ? "level winner" : "level"}
+              >
+                <span>{brief(config[key])}</span>
+                <span class="track">
+                  {mean !== null && (
+                    <span style={{ left: `${(100 * (mean - low)) / (high - low || 1)}%` }} />
+                  )}
+                </span>
+                <span class="number">
+                  {number(mean)} {nonfinite > 0 && <span class="bad">{nonfinite} NaN</span>}
+                </span>
+              </div>
+            ))}
+          </div>
+        );
+      })}
+    </div>
+  );
+}

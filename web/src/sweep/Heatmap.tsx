@@ -1,0 +1,72 @@
+import type { Group, Sweep } from "../data/types";
+import { brief, counted, number } from "../parts/format";
+import { navigate, UNZOOMED } from "../state/view";
+import { type Factor, merit, same } from "./factors";
+
+export const drawGroup = ({ runs }: Group) =>
+  navigate({ tab: "charts", draw: "none", show: runs, hide: [], ...UNZOOMED });
+
+/** A sweep over one or two keys. */
+export function Heatmap({ sweep, factors }: { sweep: Sweep; factors: Factor[] }) {
+  const [across, down] = [...factors].sort((a, b) => b.levels.length - a.levels.length);
+  if (!across) return null;
+  const shade = merit(sweep);
+
+  const cell = (group: Group | undefined) => {
+    if (!group) return <span class="muted">–</span>;
+    const { mean, std, runs, nonfinite } = group;
+    const strength = mean === null ? 0 : 4 + 46 * shade(mean) ** 2;
+    return (
+      <button
+        type="button"
+        class={group === sweep.groups[0] ? "winner" : ""}
+        title={`Draw ${runs.join(", ")}`}
+        style={{ background: `color-mix(in srgb, var(--accent) ${strength}%, transparent)` }}
+        onClick={() => drawGroup(group)}
+      >
+        <strong class={mean === null ? "bad" : ""}>{number(mean ?? "nan")}</strong>
+        <small>
+          {std !== null && `± ${number(std, 2)} · `}
+          {counted(runs.length, "run")}
+          {nonfinite > 0 && mean !== null && `, ${nonfinite} NaN`}
+        </small>
+      </button>
+    );
+  };
+
+  return (
+    <div class="facts">
+      <table class="heatmap">
+        <thead>
+          <tr>
+            {down && <td />}
+            <th colSpan={across.levels.length}>{across.key}</th>
+          </tr>
+          <tr>
+            {down && <th>{down.key}</th>}
+            {across.levels.map((level) => (
+              <th key={JSON.stringify(level)}>{brief(level)}</th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {(down?.levels ?? [null]).map((row) => (
+            <tr key={JSON.stringify(row)}>
+              {down && <th>{brief(row)}</th>}
+              {across.levels.map((level) => (
+                <td key={JSON.stringify(level)}>
+                  {cell(
+                    sweep.groups.find(
+                      ({ config }) =>
+                        same(config[across.key], level) && (!down || same(config[down.key], row)),
+                    ),
+                  )}
+                </td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </div>
+  );
+}

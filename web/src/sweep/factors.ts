@@ -1,0 +1,35 @@
+import type { Config, Json, Sweep } from "../data/types";
+import { brief, plain } from "../parts/format";
+import { byName } from "../state/colours";
+
+/** A config key that varies, with its values in order. */
+export interface Factor {
+  key: string;
+  levels: Json[];
+  isNumeric: boolean;
+}
+
+export const same = (a: Json | undefined, b: Json | undefined) =>
+  JSON.stringify(a ?? null) === JSON.stringify(b ?? null);
+
+export const settingText = (config: Config) =>
+  Object.entries(config)
+    .map(([key, value]) => `${key}=${brief(value)}`)
+    .join("  ");
+
+export function factorsOf({ effects, groups }: Sweep): Factor[] {
+  return effects.map(({ keys: [key = ""] }) => {
+    const values = groups.map((group) => group.config[key] ?? null);
+    const levels = [...new Map(values.map((value) => [JSON.stringify(value), value])).values()];
+    const isNumeric = levels.every((level) => typeof level === "number");
+    levels.sort((a, b) => (isNumeric ? Number(a) - Number(b) : byName(plain(a), plain(b))));
+    return { key, levels, isNumeric };
+  });
+}
+
+/** From 0 for the worst config to 1 for the best. It goes by rank, which one wild value cannot skew. */
+export function merit({ groups, goal }: Sweep): (mean: number) => number {
+  const sign = goal === "min" ? -1 : 1;
+  const ranked = groups.flatMap((group) => group.mean ?? []).sort((a, b) => sign * (a - b));
+  return (mean) => (ranked.length > 1 ? ranked.lastIndexOf(mean) / (ranked.length - 1) : 1);
+}

@@ -43,6 +43,7 @@ HEX = "3f9a1c7be02d4f68a5c1b7e9d0432f6a8b1c5d7e"
         ("git+https://u:%s@example.org/repo.git@v1", "p@ss"),
         ("Authorization: %s", f"Token {HEX}"),
         ("wandb login %s", HEX),
+        ("token=%s more", "a" * 300),
         ("+db={user:a,password:%s}", "x"),
         ("{password: %s}", "Summer24"),
         ("--cfg-options db.password %s", "x"),

@@ -29,7 +29,7 @@ _URL_PASSWORD = re.compile(
     r"|[^\s'\",]{1,200}(?=@(?![^\s/]*@))|[^\s/]+|[^\s@]{1,200})(?=@)"
 )
 _LOGIN = re.compile(
-    r"(\bwandb['\", ]{1,4}login(?:['\", ]{1,4}--\S{1,80})*['\", ]{1,4})\w[\w-]{19,}"
+    r"(\bwandb['\", ]{1,4}login(?:['\", ]{1,4}--\S{1,80}){0,3}['\", ]{1,4})\w[\w-]{19,}"
 )
 _URL_PARAMETER = re.compile(r"([?&](?:key|sig|[\w-]{0,20}signature)=)[^\s&#'\"]+", re.IGNORECASE)
 _DOTTED = re.compile(r"\w+(?:\.\w+)+")
@@ -37,8 +37,9 @@ _ASSIGNMENT = re.compile(
     r"(?<![\w.-])([\w.-]++)(=|['\"]\s?:\s?|['\"], ?(?=b?['\"](?!--))|: ?| = | (?![-=]))"
 )
 _ASSIGNED = re.compile(
-    r"[bru]?'([^'\n]*)'|[bru]?\"([^\"\n]*)\"|((?:(?i:Basic|Bearer|Token) )?[^\s&,;'\")}]+)"
+    r"[bru]?'([^'\n]*)'|[bru]?\"([^\"\n]*)\"|((?:(?i:Basic|Bearer|Token) )?[^\s&,;'\")}]{1,200})"
 )
+_REST_OF_WORD = re.compile(r"[^\s&,;'\")}]*")  # read only for a secret, to keep the time linear
 
 
 class Redactor:
@@ -151,7 +152,8 @@ def _hide_assignments(text: str) -> str:
             _is_value(match, found) or looks_random(value.rpartition(" ")[2])
         ):
             parts += [text[done : found.start(group)], REDACTED]
-            done = found.end(group)
+            rest = _REST_OF_WORD.match(text, found.end()) if found[3] else None
+            done = rest.end() if rest else found.end(group)
     return "".join([*parts, text[done:]])
 
 

@@ -45,6 +45,26 @@ def test_ls_of_many_runs_opens_no_journal_and_says_what_it_left_out(cli, start, 
     assert "were not looked for in 51 runs" in result.stderr
 
 
+def test_ls_takes_a_filter_alone_and_sorts_either_way(cli):
+    def names(*arguments):
+        return [row["name"] for row in cli("ls", "--json", *arguments).json]
+
+    assert names("val/loss>1") == ["slow"]
+    assert names("--sort=lr") == ["slow", "good", "resumed", "wild"]
+    assert names("--sort=loss", "--goal=max") == ["slow", "good", "resumed", "wild"]
+    assert cli("watch", "--once", "--json").json == cli("ls", "--json").json
+
+
+def test_a_name_that_is_not_utf8_and_a_link_to_a_run(cli, start, tmp_path):
+    start(name="real").close()
+    (tmp_path / "latest").symlink_to("real")
+    (odd := tmp_path / os.fsdecode(b"caf\xe9")).mkdir()
+    (odd / "log.csv").write_text("step,loss\n-1,1\n2,1e308\n3,-1e308\n")
+    assert steplog.load(tmp_path).table()["name"].to_list() == ["caf\\udce9", "real"]
+    for arguments in (["show"], ["sync", "--to=dllogger", f"--into={tmp_path}/.copy"], ["export"]):
+        assert cli(*arguments, odd).status == 0
+
+
 def test_show(cli):
     data = cli("show", "res", "--json").json
     attempts = [
@@ -182,6 +202,8 @@ def test_another_tools_log_is_tailed_and_synced_without_repeats(cli, tmp_path, m
         ("show", "Missing argument"),
         ("plot val_loss", "did you mean 'val/loss'"),
         ("plot loss --steps 5", "FROM:TO"),
+        ("plot loss --steps 5:1", "ends before"),
+        ("export good -o runs/slow/events.jsonl", "own files"),
         ("plot loss --smooth 1", "from 0 to under 1"),
         ("diff good runs", "holds 4 runs"),
         ("sweep tokens", "min or max"),

@@ -67,3 +67,9 @@ def test_awkward_keys_keep_their_own_columns(cli, start):
 def test_it_never_writes_over_a_log(cli, tmp_path):
     (log := tmp_path / "log.csv").write_text("step,loss\n0,1\n")
     assert (cli("export", log, "-o", log).status, log.read_text()) == (2, "step,loss\n0,1\n")
+
+
+def test_on_a_terminal_escape_codes_are_shown_as_text(cli, monkeypatch):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    out = cli("export", "good", "-k", "val/*").out
+    assert ("\x1b" in out, "\\x1b[2J" in out) == (False, True)

@@ -5,7 +5,7 @@ import pytest
 from support import points
 
 import steplog
-from steplog.read import bulk, cache, lines
+from steplog.read import blocks, bulk, cache, lines
 
 
 @pytest.fixture(autouse=True)
@@ -128,3 +128,13 @@ def test_chunks_are_whole_lines_and_a_long_one_is_left_out(tmp_path, monkeypatch
     found = list(lines.chunks(tmp_path / "f"))
     assert b"".join(part or b"?\n" for part, _ in found) == b"a\nbb\n?\n\nccc\n"
     assert found[-1][1] == 41
+
+
+def test_a_cached_run_of_2000_keys_opens_its_file_a_few_times(start, monkeypatch):
+    with start() as run:
+        for step in range(100):
+            run.log({f"k{number}": step + 0.5 for number in range(2000)})
+    cold, reads, read = steplog.load_run(run.dir).history(), [], blocks.read_parquet
+    monkeypatch.setattr(blocks, "read_parquet", lambda *a: reads.append(a) or read(*a))
+    assert steplog.load_run(run.dir).history().equals(cold)
+    assert 0 < len(reads) < 10

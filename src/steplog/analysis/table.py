@@ -8,11 +8,12 @@ from typing import Any
 
 import orjson
 
-from steplog.read.goals import Goal, by_importance, metric_of
+from steplog.read.goals import Goal, by_importance, is_rate, metric_of
 from steplog.read.view import RunView
 from steplog.records.names import leaves
 
 _MAIN_METRICS = 3
+_OWN_COLUMNS = ("name", "run", "state", "step", "format", "tag", "tags")
 
 
 @dataclass(frozen=True)
@@ -82,14 +83,16 @@ def hashable(value: Any) -> Any:
 
 def short_names(keys: Sequence[str]) -> dict[str, str]:
     """Each nested key by its last part, unless two would then collide."""
-    ends = Counter(key.rpartition("/")[2] for key in keys)
-    return {key: end if ends[end := key.rpartition("/")[2]] == 1 and end else key for key in keys}
+    ends = Counter([*_OWN_COLUMNS, *(key.rpartition("/")[2] for key in keys)])
+    names = {key: end if ends[end := key.rpartition("/")[2]] == 1 and end else key for key in keys}
+    return names | {key: f"config/{key}" for key in keys if key in _OWN_COLUMNS}
 
 
 def _ranked(runs: Sequence[RunView], metrics: Sequence[str], goal: Goal | None) -> list[RunView]:
     if not metrics:
         return list(runs)
-    sign = -1 if (goal or goal_of(runs, metrics[0])) == "max" else 1
+    goal = goal or goal_of(runs, metrics[0]) or ("max" if is_rate(metrics[0]) else "min")
+    sign = -1 if goal == "max" else 1
 
     def rank(run: RunView) -> tuple[int, float]:
         lasts = [run.last(key) for key in metrics]

@@ -24,7 +24,7 @@ def sparkline(series: "pl.DataFrame", width: int) -> str:
 
     from steplog.analysis.reduction import bucket
 
-    value = pl.col("value").cast(pl.Float64)
+    value = pl.col("value").cast(pl.Float64) / 4  # so that no difference overflows
     finite = value.filter(value.is_finite())
     spans = series.group_by(bucket("step", min(width, series.height))).agg(
         middle=finite.median(), low=finite.min(), high=finite.max(), bad=(~value.is_finite()).any()
@@ -36,11 +36,11 @@ def sparkline(series: "pl.DataFrame", width: int) -> str:
         m if m is None or max(hi - m, m - lo) <= noise else lo if m - lo > hi - m else hi
         for m, lo, hi, _ in rows
     ]
-    known = [pick / 2 for pick in picks if pick is not None]  # halved, so that no span overflows
+    known = [pick for pick in picks if pick is not None]
     low, span = min(known, default=0), max(known, default=0) - min(known, default=0)
     levels = "▁▂▃▄▅▆▇█" if screen.has_unicode() else "_.-=+*#@"
     return "".join(
-        "!" if row[3] else levels[round(7 * ((pick / 2 - low) / span)) if span else 0]
+        "!" if row[3] else levels[round(7 * ((pick - low) / span)) if span else 0]
         for pick, row in zip(picks, rows, strict=True)
     )
 

@@ -1,5 +1,6 @@
 """`steplog export`."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -8,6 +9,9 @@ from typing import Annotated, Literal
 import typer
 
 from steplog.cli import options, screen
+from steplog.journal import files
+from steplog.read.origin import is_journal
+from steplog.read.runset import RunSet
 from steplog.records.problems import SteplogError, require
 
 Format = Literal["csv", "parquet", "jsonl"]
@@ -55,13 +59,15 @@ def export(
         raise SteplogError(
             f"no run in {', '.join(names or [str(folder)])}{' matches' if where else ''}"
         )
-    if output and any(
-        output.resolve() == p.resolve() for run in runs for p in run._origin.log.files()
-    ):
-        raise SteplogError(f"{output} is one of the logs that are read; choose another file")
+    if output and _is_part_of_a_run(output.resolve(), runs):
+        raise SteplogError(f"{output} is one of a run's own files; choose another")
     series = options.chosen_keys(keys, (key for run in runs for key in run.keys)) if keys else None
     tables = export_tables.long(runs, series, raw) if long else export_tables.wide(runs, series)
     write = export_formats.WRITERS[kind]
+    if output is None and sys.stdout.isatty():
+        write(tables, buffer := io.BytesIO())
+        lines = buffer.getvalue().decode().split("\n")[:-1]
+        return screen.show([screen.clean(line, len(line)) for line in lines])
     if output is None or (output.exists() and not output.is_file() and not output.is_dir()):
         with open(output or sys.stdout.fileno(), "wb", closefd=bool(output)) as stream:
             return write(tables, stream)
@@ -75,3 +81,10 @@ def export(
     finally:
         partial.unlink(missing_ok=True)
     return None
+
+
+def _is_part_of_a_run(path: Path, runs: RunSet) -> bool:
+    own = (files.METRICS, files.EVENTS, files.SYSTEM, files.CONFIG, files.STATUS)
+    if path.name in own and is_journal(path.parent):
+        return True
+    return any(path == file.resolve() for run in runs for file in run._origin.log.files())

@@ -81,7 +81,7 @@ def wide(runs: Sequence[RunView], keys: Sequence[str] | None) -> Tables:
 
 def _own(run: RunView, keys: Sequence[str] | None) -> list[str]:
     own = run.keys
-    return own if keys is None else [key for key in keys if key in set(own)]
+    return own if keys is None else list(filter(set(own).__contains__, keys))
 
 
 def _text(points: pl.DataFrame) -> pl.Expr:

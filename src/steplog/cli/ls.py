@@ -1,6 +1,7 @@
 """`steplog ls`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Annotated, Any
 
@@ -11,6 +12,8 @@ from steplog.analysis.findings import findings, known_findings
 from steplog.analysis.table import Table, main_metrics, short_names, tabulate
 from steplog.cli import options, screen, words
 from steplog.cli.screen import Cell, Column
+from steplog.read import query
+from steplog.read.goals import Goal
 from steplog.read.runset import RunSet
 from steplog.read.view import RunView
 
@@ -27,19 +30,24 @@ def ls(
     ] = None,
     where: options.Where = None,
     keys: options.Keys = None,
-    sort: Annotated[str | None, typer.Option(metavar="KEY", help="Rank by this series.")] = None,
+    sort: Annotated[
+        str | None, typer.Option(metavar="KEY", help="A series or a config key.")
+    ] = None,
+    goal: Annotated[Goal | None, typer.Option(help="Lowest or highest first.")] = None,
     limit: Annotated[int | None, typer.Option("--limit", "-n", min=1, help="The best N.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """List runs, best first."""
+    if not folder.exists() and query.is_filter(str(folder)):
+        folder, terms = options.RUNS, [folder.as_posix(), *(terms or ())]
     runs = options.runs_in(folder, [*(where or ()), *(terms or ())])
-    table = table_of(runs, keys, sort)
+    table = table_of(runs, keys, sort, goal)
     shown = table.runs[:limit]
     notes, unexamined = notes_on(shown)
     for name, reason in runs.skipped.items():
         screen.note(f"skipped {name}: {reason}")
     if as_json:
-        screen.show_json([_row(run, table, notes[run.name]) for run in shown])
+        screen.show_json(rows(table, shown, notes))
     elif not runs:
         screen.note(f"no run in {folder}{' matches' if where or terms else ''}")
     else:
@@ -49,14 +57,26 @@ def ls(
             screen.note(f"spikes and divergences were not looked for in {count}; run steplog check")
 
 
-def table_of(runs: RunSet, keys: Sequence[str] | None, sort: str | None = None) -> Table:
-    """The table, with the series that the options ask for."""
-    known = [key for run in runs for key in run._stats] if keys or sort else []
+def table_of(
+    runs: RunSet, keys: Sequence[str] | None, sort: str | None = None, goal: Goal | None = None
+) -> Table:
+    """The table, with the series and the order that the options ask for."""
     if not runs:
         return tabulate(runs)
+    known = {key: None for run in runs for key in run._stats} if keys or sort else {}
     metrics = options.chosen_keys(keys, known) or main_metrics(runs)
-    first = options.chosen_keys([sort] if sort else [], known)[:1]
-    return tabulate(runs, list(dict.fromkeys(first + metrics)))
+    table = tabulate(
+        runs, list(dict.fromkeys([sort, *metrics])) if sort in known else metrics, goal
+    )
+    if not sort or sort in known:
+        return table
+    get = query.field(runs, sort)
+    numbers = [run for run in table.runs if isinstance(get(run), int | float)]
+    texts = [run for run in table.runs if isinstance(get(run), str)]
+    ordered = [
+        run for each in (numbers, texts) for run in sorted(each, key=get, reverse=goal == "max")
+    ]
+    return replace(table, runs=list(dict.fromkeys(ordered + table.runs)))
 
 
 def notes_on(runs: Sequence[RunView]) -> tuple[Notes, int]:
@@ -97,6 +117,11 @@ def columns(table: Table, runs: Sequence[RunView], notes: Notes) -> list[Column]
         *found,
         Column("notes" if any(g.text for g in gists) else "", gists, priority=6, least=19),
     ]
+
+
+def rows(table: Table, runs: Sequence[RunView], notes: Notes) -> list[dict[str, Any]]:
+    """The same as JSON data."""
+    return [_row(run, table, notes[run.name]) for run in runs]
 
 
 def _row(run: RunView, table: Table, notes: list[Finding]) -> dict[str, Any]:

@@ -42,6 +42,8 @@ def plot(
     first, last = (
         None if end is None else max(-(2**63), min(int(end), 2**63 - 1)) for end in span.groups()
     )
+    if first is not None and last is not None and first > last:
+        raise SteplogError(f"--steps {steps} ends before it begins")
     if not 0 <= smooth < 1:
         raise SteplogError(
             f"--smooth is a weight from 0 to under 1, such as 0.9, and not {smooth:g}"

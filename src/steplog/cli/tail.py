@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from steplog.cli import options, screen, words
 from steplog.journal import files
 from steplog.journal.feed import Cursor, Feed, StoredJournal
 from steplog.progress.text import number
+from steplog.read.suggest import UnknownNameError
 from steplog.read.view import RunView
 from steplog.records import types
 from steplog.records.text import Text
@@ -36,7 +38,13 @@ def tail(
 ) -> None:
     """Print a run's last records, and then its new ones."""
     run = options.one_run(name, folder)
-    wanted = set(options.chosen_keys(keys, run.keys)) if keys else None
+    try:
+        wanted = options.chosen_keys(keys, run.keys) if keys else None
+    except UnknownNameError as error:
+        if not (follow or (follow is None and run.state == "running")):
+            raise
+        screen.note(f"waiting, for so far {error}")
+        wanted = [key for text in keys or () for key in (text, *text.split(","))]
     batches = _journal(run, lines) if run.format == "steplog" else _other(run, lines)
     with contextlib.suppress(KeyboardInterrupt):
         while True:
@@ -59,12 +67,8 @@ def _journal(run: RunView, lines: int) -> Iterator[Iterator[types.Record]]:
     with (run.path / files.METRICS).open("rb") as file:
         size, backward = file.seek(0, 2), files.lines_backward(file)
         start = size - len(next(backward)) - sum(len(line) + 1 for line in islice(backward, lines))
-    events = 0
-    for line in (
-        (run.path / files.EVENTS).read_bytes().splitlines(keepends=True)
-        if run.attempts and start
-        else ()
-    ):
+    events, noted = 0, (run.path / files.EVENTS).read_bytes() if run.attempts and start else b""
+    for line in noted.splitlines(keepends=True):
         offset = (files.parse_object(line) or {}).get("offset")
         if isinstance(offset, int) and offset > start:
             break
@@ -86,6 +90,9 @@ def _other(run: RunView, lines: int) -> Iterator[Iterator[types.Record]]:
     after = known[0] if len(known) > lines else -1
     while True:
         newest = max(places(), default=-1)
+        if newest < after:
+            screen.note(f"{run.name} was replaced, and is shown from its start")
+            after = -1
         series = {key: run._points(key, raw=True) for key in run.keys} if newest > after else {}
         yield records_of(
             run, {key: rows.filter(rows["seq"] > after) for key, rows in series.items()}
@@ -93,11 +100,11 @@ def _other(run: RunView, lines: int) -> Iterator[Iterator[types.Record]]:
         after = newest
 
 
-def _as_data(record: types.Record, wanted: set[str] | None) -> dict[str, Any] | None:
+def _as_data(record: types.Record, wanted: list[str] | None) -> dict[str, Any] | None:
     data: dict[str, Any]
     match record:
         case types.MetricRecord(kind=kind, step=step, values=values):
-            shown = {k: _plain(v) for k, v in values.items() if wanted is None or k in wanted}
+            shown = {k: _plain(v) for k, v in values.items() if _is_wanted(k, wanted)}
             if not shown:
                 return None
             data = {"type": "metric", "kind": kind, "step": step, "values": shown}
@@ -114,6 +121,10 @@ def _as_data(record: types.Record, wanted: set[str] | None) -> dict[str, Any] | 
         case _:
             return None
     return data | {"time": datetime.fromtimestamp(record.time, UTC) if record.time else None}
+
+
+def _is_wanted(key: str, wanted: list[str] | None) -> bool:
+    return wanted is None or key in wanted or any(fnmatchcase(key, each) for each in wanted)
 
 
 def _plain(value: Any) -> Any:

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -47,13 +47,14 @@ def watch(
         Shape | None, typer.Option(help="The webhook's kind, if its URL does not say.")
     ] = None,
     once: Annotated[bool, typer.Option("--once", help="Look once, and exit.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="As ls, a line for each change.")] = False,
 ) -> None:
     """Follow the table of runs and their charts, until Ctrl-C."""
     notifier = Notifier(notify, shape) if notify else None
     runs, previous = options.runs_in(folder), None
     if runs:
         ls.table_of(options.readable(runs, where), keys)  # a mistake ends the command here
-    live = console.is_terminal("stdout") and not once
+    live = console.is_terminal("stdout") and not (once or as_json)
     logging.getLogger("steplog.damage").disabled = True  # damage is among the notes
     with (
         _own_screen() if live else contextlib.nullcontext(),
@@ -64,28 +65,22 @@ def watch(
             shown = _matching(runs, where)
             table, notes = _table(shown, keys), _notes(shown, once)
             trouble = notifier.look(shown, notes, last=once) if notifier else None
-            lines = _frame(table, notes, log, charts=live or once)
+            frame = (
+                ls.rows(table, table.runs, notes)
+                if as_json
+                else _frame(table, notes, log, charts=live or once)
+            )
             if live:
-                status = trouble or f"Ctrl-C ends  {words.plural(len(shown), 'run')} in {folder}"
                 _draw(
-                    [
-                        screen.paint(
-                            screen.fit(
-                                screen.clean(f"{time.strftime('%X')}  {status}"), screen.size()[0]
-                            ),
-                            "dim",
-                        ),
-                        *lines,
-                    ]
+                    trouble or f"Ctrl-C ends  {words.plural(len(shown), 'run')} in {folder}", frame
                 )
-            elif lines != previous:
-                screen.show([*lines, ""])
-                sys.stdout.flush()
+            elif repr(frame) != previous:
+                _print(frame, as_json)
             if trouble and not live:
                 screen.note(trouble)
             if once:
                 return
-            previous, took = lines, time.monotonic() - began
+            previous, took = repr(frame), time.monotonic() - began
             time.sleep(max(interval - took, took * _IDLE_SHARE / (1 - _IDLE_SHARE)))
             with contextlib.suppress(SteplogError, OSError):  # a mount may be away for a moment
                 runs = options.runs_in(folder, known=runs)
@@ -136,8 +131,18 @@ def _frame(table: Table, notes: ls.Notes, log: bool, *, charts: bool) -> list[st
     return lines
 
 
-def _draw(lines: Sequence[str]) -> None:
+def _print(frame: list[Any], as_json: bool) -> None:
+    if as_json:
+        screen.show_json(frame, one_line=True)
+    else:
+        screen.show([*frame, ""])
+    sys.stdout.flush()
+
+
+def _draw(status: str, frame: list[Any]) -> None:
     """Over the last frame, line by line, so that nothing flickers on a slow link."""
+    status = screen.fit(screen.clean(f"{time.strftime('%X')}  {status}"), screen.size()[0])
+    lines = [screen.paint(status, "dim"), *frame]
     sys.stdout.write("\x1b[H" + "\r\n".join(f"\x1b[2K{line}" for line in lines[: screen.size()[1]]))
     sys.stdout.write("\x1b[J" if len(lines) < screen.size()[1] else "")
     sys.stdout.flush()

@@ -21,18 +21,21 @@ INDEX = pl.Schema(
 )
 _POINT = pl.Schema({"key": pl.String, "float": pl.Float64, "int": pl.Int64, "object": pl.String})
 LONG = pl.Schema({**INDEX, **_POINT})
+_CELLS_A_READ = 90_000
+_MOST_READS = 32
 
 
 class Block:
     """Records that all have a number for each of `keys`, in the columns "0", "1" and so on.
 
-    One that was cached is read a column at a time.
+    One that was cached is read as its columns are asked for.
     """
 
     def __init__(self, keys: Sequence[str], table: pl.DataFrame | Path) -> None:
         self.keys = tuple(keys)
         self._table = table
         self._index: pl.DataFrame | None = None
+        self._loaded: dict[str, pl.Series] = {}
 
     def whole(self) -> pl.DataFrame:
         """Every column."""
@@ -46,7 +49,15 @@ class Block:
 
     def points(self, position: int) -> pl.DataFrame:
         """The INDEX columns, and `value` for the key at this position."""
-        return self.index().hstack([self._columns([str(position)]).to_series().alias("value")])
+        index = self.index()
+        if str(position) not in self._loaded:
+            # Opening a wide file costs more than a short column does, so neighbours come along.
+            worth = max(_CELLS_A_READ // index.height, len(self.keys) // _MOST_READS)
+            count = 1 + worth if isinstance(self._table, Path) else 1
+            first = position - position % count
+            names = list(map(str, range(first, min(first + count, len(self.keys)))))
+            self._loaded |= self._columns(names).to_dict()
+        return index.hstack([self._loaded[str(position)].alias("value")])
 
     def _columns(self, names: list[str]) -> pl.DataFrame:
         if isinstance(self._table, Path):

@@ -10,6 +10,7 @@ import polars as pl
 
 from steplog.read.blocks import INDEX, LONG, Block, Points
 from steplog.read.contents import MAX_DAMAGE, Contents
+from steplog.records.plain import clean_text
 
 _INT64 = 2**63
 _CELLS_AT_A_TIME = 500_000
@@ -108,7 +109,7 @@ class Builder:
         """Something was skipped at `place`, such as "line 7" or "byte 120"."""
         self.contents.damaged += 1
         if len(self.contents.damage) < MAX_DAMAGE:
-            self.contents.damage.append(f"{path}, {place}: {fault[:200]}")
+            self.contents.damage.append(clean_text(f"{path}, {place}: {fault[:200]}"))
 
     def flush(self) -> None:
         """Turn the records that were added one by one into columns."""

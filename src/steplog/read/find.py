@@ -11,6 +11,7 @@ from steplog.read.log import Log
 from steplog.read.origin import is_journal
 from steplog.read.runset import RunSet
 from steplog.read.view import RunView
+from steplog.records.plain import clean_text
 from steplog.records.problems import SteplogError, describe, printable
 
 _NEVER_RUNS = frozenset({"__pycache__", "node_modules", "site-packages"})
@@ -37,8 +38,8 @@ def scan(path: str | os.PathLike[str], known: RunSet | None = None) -> RunSet:
         return RunSet([load_run(root)])
     earlier = {run.path: run for run in known or ()}
     runs, skipped, prefix = [], {}, len(os.path.join(root, ""))
-    for place, found in _walk(root, set()):
-        name = str(place)[prefix:].replace(os.sep, "/") or root.name
+    for place, found in _logs_below(root):
+        name = clean_text(str(place)[prefix:].replace(os.sep, "/") or root.name)
         try:
             if isinstance(found, Exception):
                 raise found
@@ -63,7 +64,7 @@ def load_run(path: str | os.PathLike[str]) -> RunView:
         raise SteplogError(f"{place} does not exist")
     try:
         log = _log_at(place)
-        return RunView(log, log.path.name)
+        return RunView(log, clean_text(log.path.name))
     except OSError as error:
         raise SteplogError(f"cannot read {place} ({describe(error)})") from error
 
@@ -80,7 +81,7 @@ def _log_at(place: Path) -> Log:
         from steplog.read import formats
 
         return formats.recognise(place)
-    found = [log for _, log in _walk(place, set())]
+    found = [log for _, log in _logs_below(place)]
     own = [log for log in found if isinstance(log, Log) and log.path == place]
     if len(found) != 1 and len(own) != 1:
         names = [os.path.relpath(log.path, place) for log in found if isinstance(log, Log)]
@@ -92,16 +93,28 @@ def _log_at(place: Path) -> Log:
     return only
 
 
-def _walk(folder: Path, seen: set[tuple[int, int]]) -> Iterator[tuple[Path, Log | Exception]]:
+def _logs_below(root: Path) -> list[tuple[Path, Log | Exception]]:
+    """Links are followed last, so that a run that a `latest` points to keeps its own name."""
+    seen: set[tuple[int, int]] = set()
+    found: list[tuple[Path, Log | Exception]] = []
+    places = [root]
+    for place in places:
+        found += _walk(place, seen, places)
+    return sorted(found, key=lambda each: each[0].parts) if places[1:] else found
+
+
+def _walk(
+    folder: Path, seen: set[tuple[int, int]], links: list[Path]
+) -> Iterator[tuple[Path, Log | Exception]]:
     """Each log at or below a folder, or what kept a folder from being read."""
     try:
-        if os.path.isfile(os.path.join(folder, files.METRICS)) and is_journal(folder):
-            yield folder, JournalLog(folder)
-            return
-        stat = folder.stat()
-        if stat.st_ino and (stat.st_dev, stat.st_ino) in seen:  # links are followed, but no circle
+        stat = os.stat(folder)
+        if stat.st_ino and (stat.st_dev, stat.st_ino) in seen:
             return
         seen.add((stat.st_dev, stat.st_ino))
+        if os.path.isfile(f"{folder}/{files.METRICS}") and is_journal(folder):
+            yield folder, JournalLog(folder)
+            return
         with os.scandir(folder) as listing:
             entries = sorted((e for e in listing if e.name[0] != "."), key=lambda e: e.name)
         names = [entry.name for entry in entries if entry.is_file()]
@@ -115,6 +128,9 @@ def _walk(folder: Path, seen: set[tuple[int, int]]) -> Iterator[tuple[Path, Log 
     except (SteplogError, OSError) as error:
         yield folder, error
         return
-    for name in folders:
-        if name not in used:
-            yield from _walk(folder / name, seen)
+    linked = {entry.name for entry in entries if entry.is_symlink()}
+    for name in (name for name in folders if name not in used):
+        if name in linked:
+            links.append(folder / name)
+        else:
+            yield from _walk(folder / name, seen, links)

@@ -22,6 +22,7 @@ _MAX = _set("""
     success em mcc pearson spearman
 """)
 _NEITHER = _set("scale scaler weight coef std var norm grad time runtime lr watch")
+_RATES = _set("throughput fps mfu speed tflops")
 _VALIDATION = _set("val valid validation eval dev")
 _TIMING = _set("""
     time timing sec secs second seconds ms runtime duration eta throughput fps ips mfu speed
@@ -44,6 +45,12 @@ def guess_goal(key: str) -> Goal | None:
     if not _MIN.isdisjoint(parts) or is_loss(key):
         return "min"
     return None if _MAX.isdisjoint(parts) else "max"
+
+
+def is_rate(key: str) -> bool:
+    """Whether it names a speed, of which more is better."""
+    parts = words(key)
+    return not _RATES.isdisjoint(parts) or ("per" in parts and parts[-1] in ("sec", "second"))
 
 
 def is_loss(key: str) -> bool:

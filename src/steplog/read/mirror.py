@@ -11,11 +11,12 @@ import polars as pl
 
 from steplog.journal import files
 from steplog.journal.writer import Journal
-from steplog.read.find import load_run
+from steplog.read.find import absolute, load_run
 from steplog.read.records import records_of
 from steplog.read.view import RunView
 from steplog.records.config import capture_config
 from steplog.records.lines import timestamp
+from steplog.records.plain import clean_text
 from steplog.records.problems import Problems, SteplogError, describe
 from steplog.records.redact import Redactor
 from steplog.records.values import Capture
@@ -23,18 +24,12 @@ from steplog.records.values import Capture
 
 def mirror(run: RunView, parent: Path | None) -> Path:
     """The folder of the log's journal, after adding the points that it lacks."""
-    parent = (
-        parent or _state_folder() / hashlib.sha256(os.fsencode(run.path.resolve())).hexdigest()[:12]
-    )
-    place = Path(
-        os.path.abspath(
-            parent / (run.path.name if run.path.is_dir() else f"{run.dir.name}-{run.path.stem}")
-        )
-    )
+    source = clean_text(str(run.path.resolve()))
+    parent = parent or _state_folder() / hashlib.sha256(source.encode()).hexdigest()[:12]
+    name = run.path.name if run.path.is_dir() else f"{run.dir.name}-{run.path.stem}"
+    place = absolute(parent / name.encode(errors="replace").decode().replace("?", "_"))
     copy = load_run(place) if (place / files.EVENTS).exists() else None
-    if copy and not (
-        copy.attempts and copy.attempts[0].provenance.get("source") == str(run.path.resolve())
-    ):
+    if copy and not (copy.attempts and copy.attempts[0].provenance.get("source") == source):
         raise SteplogError(f"{place} holds another run; choose another folder")
     copied = set(copy.keys) if copy else set()
     new = {
@@ -44,7 +39,7 @@ def mirror(run: RunView, parent: Path | None) -> Path:
     if not copy or copy.state != "finished" or any(rows.height for rows in new.values()):
         try:
             place.mkdir(parents=True, exist_ok=True)
-            _append(place, run, new)
+            _append(place, run, new, source)
         except OSError as error:
             raise SteplogError(f"cannot write to {place} ({describe(error)})") from error
     return place
@@ -64,7 +59,7 @@ def _lacking(points: pl.DataFrame, copied: pl.DataFrame | None) -> pl.DataFrame:
     return points.join(copied, on=columns, how="anti", nulls_equal=True)
 
 
-def _append(place: Path, run: RunView, new: dict[str, pl.DataFrame]) -> None:
+def _append(place: Path, run: RunView, new: dict[str, pl.DataFrame], source: str) -> None:
     problems, redactor = Problems(), Redactor()
     times: Any = run._store(run._origin).records()["time"]
     began = times.min() or run.path.stat().st_mtime
@@ -74,9 +69,7 @@ def _append(place: Path, run: RunView, new: dict[str, pl.DataFrame]) -> None:
         "created": timestamp(began),
         "tags": [],
     }
-    journal = Journal(
-        place, start | {"total_steps": run.total_steps, "source": str(run.path.resolve())}, problems
-    )
+    journal = Journal(place, start | {"total_steps": run.total_steps, "source": source}, problems)
     try:
         if journal.attempt > 1:  # it hides nothing, and keeps a late point from hiding the others
             highest = max((last.step for key in new if (last := run.last(key))), default=0)

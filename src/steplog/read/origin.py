@@ -57,7 +57,8 @@ class Origin:
         metrics = folder / files.METRICS
         if not self.attempts:
             found.append(f"{folder / files.EVENTS}: it has no start event")
-        elif self.attempts[-1].end and files.torn_tail(metrics)[1]:  # normal after a kill
+        ended = not self.attempts or self.attempts[-1].end  # else a torn line is normal
+        if ended and files.torn_tail(metrics)[1]:
             found.append(f"{metrics}, line {contents.seq + 1}: it is cut off")
         for path in (folder / files.STATUS, folder / files.CONFIG):
             if path.exists() and files.read_json(path) is None:

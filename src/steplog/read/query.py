@@ -57,6 +57,10 @@ def parse(text: str) -> list[Term]:
         raise QueryError(f"cannot read the filter {text!r:.80}: {str(error).lower()}") from None
     terms = []
     for word in words:
+        if word.lower() in ("and", "&&"):
+            continue
+        if word.lower() in ("or", "not", "||"):
+            raise QueryError(f"a filter has no {word!r}; write lr=0.1,0.01 for either, or use !=")
         match = _TERM.fullmatch(word)
         term = Term(*match.groups()) if match else Term("name", "~", word)
         if not term.key or term.text.startswith(("=", "<", ">")):
@@ -74,7 +78,17 @@ def select(runs: Sequence[RunView], text: str) -> list[RunView]:
     """The runs that match. A key that none of them has is an error, for it is usually a typo."""
     terms = parse(text)
     tests = [(term, field(runs, term.key)) for term in terms] if runs else []
+    for term, get in tests:
+        values = [value for value in map(get, runs) if value is not _MISSING]
+        only_bools = values and all(isinstance(value, bool) for value in values)
+        if only_bools and not set(term.text.lower().split(",")) <= {"true", "false"}:
+            raise QueryError(f"{term.key!r} is true or false, and not {term.text!r:.40}")
     return [run for run in runs if all(term.holds(get(run)) for term, get in tests)]
+
+
+def is_filter(text: str) -> bool:
+    """Whether text has one of the operators."""
+    return _TERM.fullmatch(text) is not None
 
 
 def field(runs: Sequence[RunView], key: str) -> Field:

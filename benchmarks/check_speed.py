@@ -58,14 +58,14 @@ def cold(folder, work):
 
 
 def listing(folder):
-    """Microseconds a run: of `known_findings` without and with a cached result, and of a read."""
+    """CPU microseconds a run: of `known_findings`, uncached and cached, and of one read."""
 
     def each(work):
         runs = list(steplog.load(folder))
-        start = time.perf_counter()
+        start = time.thread_time()
         for run in runs:
             work(run)
-        return (time.perf_counter() - start) / len(runs) * 1e6
+        return (time.thread_time() - start) / len(runs) * 1e6
 
     def best(work):
         return min(each(work) for _ in range(7))

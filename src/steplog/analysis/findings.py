@@ -22,6 +22,7 @@ from steplog.records.problems import require
 VERSION = 2
 """Raise it when a detector or a message changes, so that cached findings are not used."""
 
+_CACHED = "findings"
 _WORST_FIRST = (
     *("nonfinite", "divergence", "failed", "killed", "stalled", "resume_mismatch"),
     *("damaged", "spike", "overfit", "straggler", "slowdown"),
@@ -40,15 +41,25 @@ def findings(run: RunView, *, now: float | None = None) -> list[Finding]:
         digest = scan(run)
         return {**digest, "notes": [list(note) for note in digest["notes"]]}
 
-    digest = cache.remember(run.path, "findings", _stamp(run), compute)
+    digest = cache.remember(run.path, _CACHED, _stamp(run), compute)
     return _with_states(run, map(Note._make, digest["notes"]), digest, now)
 
 
 def known_findings(run: RunView, *, now: float | None = None) -> tuple[list[Finding], bool]:
     """What can be said without reading a journal, and whether `findings` would say no more."""
-    digest = cache.recall(run.path, "findings", _stamp(run))
+    digest = _recalled(run)
     notes = map(Note._make, digest["notes"]) if digest else _last_values(run)
     return _with_states(run, notes, digest, now), bool(digest)
+
+
+def _recalled(run: RunView) -> Digest | None:
+    """`cache.recall` for a thousand runs: no pathlib, and no stamp unless something is kept."""
+    try:
+        with open(f"{cache.entry(run.path)}/{_CACHED}.json", "rb", buffering=0) as file:
+            kept = files.parse_object(file.read())
+    except OSError:
+        return None
+    return kept.get("value") if kept and kept.get("stamp") == _stamp(run) else None
 
 
 def _stamp(run: RunView) -> list[Any]:
@@ -75,8 +86,9 @@ def _last_values(run: RunView) -> list[Note]:
     try:
         if summary := origin.status.get("summary"):
             # A summary that lags still holds, unless a resume has since hidden what it saw.
-            size = sum(stamp[0] for stamp in run._stamp.values())
-            current = len(origin.attempts) == 1 or summary["cursor"]["metrics"] == size
+            current = len(origin.attempts) == 1 or summary["cursor"]["metrics"] == sum(
+                stamp[0] for stamp in run._stamp.values()
+            )
             series = summary["series"] if current else {}
         else:
             series = cache.recall(run.path, "stats", run._stamp) or {}

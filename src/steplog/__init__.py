@@ -1,26 +1,26 @@
 """One `log()` call writes a journal that survives any crash, and feeds every destination."""
 
-import importlib
 from typing import TYPE_CHECKING
 
-from steplog.monitors.throughput import Throughput
 from steplog.records.histogram import Histogram
 from steplog.records.image import Image
+from steplog.records.lazy import lazy_names
 from steplog.records.mean import Mean
 from steplog.records.problems import SteplogError
 from steplog.records.text import Table, Text
 from steplog.records.version import __version__
-from steplog.run.collective import reduce
-from steplog.run.pylog import setup_logging
 from steplog.run.run import Run
 from steplog.run.start import init
 from steplog.sinks.base import Sink
 
 if TYPE_CHECKING:
+    from steplog.monitors.throughput import Throughput
     from steplog.read.find import load, load_run
     from steplog.read.runset import RunSet
     from steplog.read.view import RunView
     from steplog.replay import sync
+    from steplog.run.collective import reduce
+    from steplog.run.pylog import setup_logging
 
 __all__ = [
     "Histogram",
@@ -43,21 +43,20 @@ __all__ = [
     "sync",
 ]
 
-# A training job does not pay for importing the reader.
-_LAZY = {
-    "load": "read.find",
-    "load_run": "read.find",
-    "RunSet": "read.runset",
-    "RunView": "read.view",
-    "sync": "replay",
-}
-
 if not TYPE_CHECKING:
-
-    def __getattr__(name):
-        if name not in _LAZY:
-            raise AttributeError(f"module 'steplog' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"steplog.{_LAZY[name]}"), name)
+    __getattr__ = lazy_names(
+        __name__,
+        {
+            "load": "read.find",
+            "load_run": "read.find",
+            "RunSet": "read.runset",
+            "RunView": "read.view",
+            "reduce": "run.collective",
+            "setup_logging": "run.pylog",
+            "sync": "replay",
+            "Throughput": "monitors.throughput",
+        },
+    )
 
 
 def __dir__() -> list[str]:

@@ -1,21 +1,18 @@
 """`sync`: a stored journal, replayed into sinks."""
 
-import math
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable
 from pathlib import Path
-from types import MappingProxyType
 
 from steplog.journal import files
 from steplog.journal.attempts import read_attempts
 from steplog.journal.feed import Feed, StoredJournal
-from steplog.journal.hiding import Cuts, sieve
+from steplog.journal.hiding import sieve
 from steplog.read.find import load_run
 from steplog.read.view import RunView
 from steplog.records.problems import Problems, SteplogError, describe, require
 from steplog.records.redact import Redactor
-from steplog.records.types import ConfigRecord, MetricRecord, Record
+from steplog.records.types import ConfigRecord, Record
 from steplog.run.link import Link, facts_of, sink_names
 from steplog.sinks import registry
 from steplog.sinks.base import Sink
@@ -60,37 +57,6 @@ def journal_of(run: RunView, parent: Path | None = None) -> Path:
     return mirror(run, parent)
 
 
-class _Replaced:
-    """Of two values at one step, the later wins. Only points that do not advance are remembered."""
-
-    def __init__(self) -> None:
-        self._cuts = Cuts()
-        self._highest: dict[str, int] = {}
-        self._winners: dict[int, dict[str, int]] = {}
-
-    def observe(self, record: Record) -> None:
-        """Note the journal's next record."""
-        for only, step in self._cuts.observe(record):  # what a cut hides needs no replacing
-            for series in self._highest.keys() & (self._highest if only is None else {only}):
-                self._highest[series] = min(self._highest[series], step - 1)
-        if isinstance(record, MetricRecord):
-            for series in (key for key, value in record.values.items() if value is not None):
-                if record.step > self._highest.get(series, -math.inf):
-                    self._highest[series] = record.step
-                else:
-                    self._winners.setdefault(record.step, {})[series] = record.seq
-
-    def sift(self, records: Iterable[Record]) -> Iterator[Record]:
-        """The records without the points that a later one replaces."""
-        for record in records:
-            if isinstance(record, MetricRecord) and (winners := self._winners.get(record.step)):
-                seq = record.seq
-                if kept := {k: v for k, v in record.values.items() if winners.get(k, seq) <= seq}:
-                    yield replace(record, values=MappingProxyType(kept))
-            else:
-                yield record
-
-
 class _Replay:
     """One journal, as it is now."""
 
@@ -99,11 +65,7 @@ class _Replay:
         self._attempts = read_attempts(folder)
         self._source = StoredJournal(folder)
         self._config: dict[str, object] = {}
-        self._replaced = _Replaced()
         self._visible = sieve(self._noting())
-
-    def _sift(self, records: Iterable[Record]) -> Iterator[Record]:
-        return self._replaced.sift(self._visible(records))
 
     def _noting(self) -> Iterable[Record]:
         def on_damage(offset: int, fault: str) -> None:
@@ -115,7 +77,6 @@ class _Replay:
         for record in Feed(self._source, on_damage=on_damage).all():
             if isinstance(record, ConfigRecord):
                 self._config = dict(record.config)
-            self._replaced.observe(record)
             yield record
 
     def into(self, name: str, sink: Sink) -> int:
@@ -128,7 +89,7 @@ class _Replay:
             raise SteplogError(f"{self._folder} is read-only, so what was sent cannot be noted")
         facts = facts_of(last.start, self._root, self._folder)
         facts |= {"config": self._config, "state": last.state}
-        link = Link(name, sink, self._source, self._folder, sift=self._sift)
+        link = Link(name, sink, self._source, self._folder, sift=self._visible)
         link.open(
             facts, lambda text: self._problems.report((name, text), f"the sink {name}: {text}")
         )

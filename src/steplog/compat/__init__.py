@@ -1,6 +1,5 @@
 """Drop-in replacements for loggers that training code commonly carries its own copy of."""
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
 from steplog.compat.dllogger_params import DLLoggerParams
@@ -10,6 +9,7 @@ from steplog.compat.metrics_logger import MetricsLogger, _get_git_info, get_git_
 from steplog.compat.tb_writer import TBWriter, resolve_log_dir, resolve_log_dirs
 from steplog.compat.tensorboard_logger import TensorBoardLogger
 from steplog.compat.wandb_logger import WandBLogger
+from steplog.records.lazy import lazy_names
 from steplog.run.folder import random_slug
 
 if TYPE_CHECKING:
@@ -45,8 +45,4 @@ __all__ = [
     "resolve_log_dirs",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _ON_LIGHTNING:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_ON_LIGHTNING[name]}"), name)
+__getattr__ = lazy_names(__name__, _ON_LIGHTNING)

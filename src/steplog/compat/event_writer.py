@@ -10,6 +10,7 @@ from steplog.compat.pump import Pump
 from steplog.records import arrays
 from steplog.records.histogram import Histogram
 from steplog.records.image import Image
+from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.plain import clean_text, key_text
 from steplog.records.problems import Problems, describe
 from steplog.records.values import as_step
@@ -109,6 +110,7 @@ class EventWriter:
             else:
                 event = summaries.values_event(*place, [(name, value)], self._warn)
         except Exception as error:  # noqa: BLE001 - a value runs its own code
+            raise_if_from_handler(error)
             self._problems.report(name, f"{name!r} is left out of TensorBoard ({describe(error)})")
         else:
             self._pump.put(event, len(event) + 100)

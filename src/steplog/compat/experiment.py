@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from steplog.compat.helpers import on_rank0
+from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.problems import Problems, describe, require
 from steplog.records.redact import Redactor
 
@@ -77,6 +78,7 @@ class CompositeLogger(ExperimentLogger):
         try:
             return call(argument)
         except Exception as error:  # noqa: BLE001 - the boundary with a logger's code
+            raise_if_from_handler(error)
             self._problems.report(
                 (name, action), f"the logger {name} failed to {action} ({describe(error)})"
             )

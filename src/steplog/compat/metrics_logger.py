@@ -17,6 +17,7 @@ from steplog.monitors import gpu
 from steplog.monitors.system import SystemMonitor
 from steplog.records.config import capture_config, merge
 from steplog.records.decode import CONFIG_ENVELOPE
+from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.names import stored_kind
 from steplog.records.plain import key_text
 from steplog.records.problems import Problems
@@ -180,8 +181,7 @@ class _Resources:
     def recent(self, device: Any) -> dict[str, float]:
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + _SAMPLE_LASTS
-            # A monitor that fails leaves the last sample in place.
-            with contextlib.suppress(Exception):
+            try:
                 sample = self._monitor.host_sample()
                 self._fields |= {
                     ours: round(sample.get(theirs, 0.0), 3) for ours, theirs in _RESOURCES.items()
@@ -189,6 +189,8 @@ class _Resources:
                 if device is not None:
                     memory = (round(gb, 3) for gb in gpu.allocator_memory(device))
                     self._fields.update(zip(_GPU_RESOURCES, memory, strict=True))
+            except Exception as error:  # noqa: BLE001 - a monitor that fails leaves the last sample
+                raise_if_from_handler(error)
         return self._fields
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -14,6 +14,7 @@ from steplog.journal import files
 from steplog.records import arrays
 from steplog.records.config import capture_config
 from steplog.records.histogram import Histogram
+from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.plain import key_text
 from steplog.records.problems import MissingExtraError, Problems, describe, require
 from steplog.records.redact import Redactor
@@ -84,6 +85,7 @@ class WandBLogger(ExperimentLogger):
                 elif step is not None:
                     axis = as_step(step)
             except Exception as error:  # noqa: BLE001 - a value runs its own code
+                raise_if_from_handler(error)
                 self._warn(f"{key or 'the step'!r} is left out ({describe(error)})")
         self._pump.put((axis, values), _ROW_BYTES)
         # The caller may use wandb.log or wandb.finish next, so the row must be there first.

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 GIB = 2**30
+_DRIVER_SIGNS = ("/dev/nvidiactl", "/proc/driver/nvidia", "/dev/dxg", "/dev/nvmap")
 
 
 def visible(uuids: Sequence[str], setting: str | None) -> list[int]:
@@ -30,6 +31,8 @@ def visible(uuids: Sequence[str], setting: str | None) -> list[int]:
 @cache
 def _nvml() -> Any:
     """The NVML module, or None without nvidia-ml-py or without a driver."""
+    if sys.platform == "linux" and not any(map(os.path.exists, _DRIVER_SIGNS)):
+        return None  # importing pynvml takes longer than all the rest of `init`
     try:
         import pynvml
     except ImportError:

@@ -11,6 +11,7 @@ from typing import Any
 
 from steplog.monitors import spread
 from steplog.records import arrays
+from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.problems import Problems, describe
 from steplog.records.transfer import Pending, Transfer
 
@@ -114,6 +115,7 @@ class ModelWatcher:
             transfer = Transfer(list(rows.values()), wait=self._wait)
             self._emit(Pending({}, transfer, read), pace.count)
         except Exception as error:  # noqa: BLE001 - the boundary with the user's model
+            raise_if_from_handler(error)
             self._problems.report("watch", f"watch could not measure ({describe(error)})")
 
     def _rows(self, parameters: list[tuple[str, Any]], scale: Any) -> dict[_Key, Any]:

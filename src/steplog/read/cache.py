@@ -1,6 +1,7 @@
 """The user's cache folder. Anything in it may vanish at any time, and it may be unwritable."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import shutil
@@ -26,11 +27,17 @@ Stamps = dict[str, list[int]]
 
 def root() -> Path:
     """`STEPLOG_CACHE_DIR`, else `steplog` in the platform's cache folder."""
-    if chosen := os.environ.get("STEPLOG_CACHE_DIR"):
-        return Path(chosen)
-    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
+    return _root(
+        *map(os.environ.get, ("STEPLOG_CACHE_DIR", "XDG_CACHE_HOME", "LOCALAPPDATA", "HOME"))
+    )
+
+
+@functools.lru_cache(maxsize=1)  # it is asked for each run of a listing
+def _root(chosen: str | None, xdg: str | None, windows: str | None, home: str | None) -> Path:
     default = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    return Path(base or os.path.expanduser(default), "steplog")
+    return (
+        Path(chosen) if chosen else Path(xdg or windows or os.path.expanduser(default), "steplog")
+    )
 
 
 def entry(path: Path) -> Path:

@@ -93,6 +93,6 @@ def _append(place: Path, run: RunView, new: dict[str, pl.DataFrame], source: str
         state = "failed"
         raise
     finally:
-        journal.event("end", state=state, step=run.step, traceback=None)
+        journal.end(state=state, step=run.step, traceback=None)
         journal.drain()
         journal.close()

@@ -65,7 +65,7 @@ class Origin:
                 found.append(f"{path}: it is empty or damaged")
         for gap in (event for event in self.events if event.get("type") == "gap"):
             steps = f"steps {gap.get('first_step')} to {gap.get('last_step')}"
-            found.append(f"{metrics}, {steps}: {gap.get('records')} records found the disk full")
+            found.append(f"{metrics}, {steps}: {gap.get('records')} records could not be written")
         return found
 
     def summary(self, size: int) -> dict[str, Any] | None:

@@ -1,6 +1,5 @@
 """Any Python object as strict JSON data. Used for configs and table cells."""
 
-import argparse
 import dataclasses
 import enum
 import functools
@@ -61,7 +60,7 @@ def _field_names(value: Any) -> Iterable[str] | None:
     kind = type(value)
     if dataclasses.is_dataclass(value):
         return [field.name for field in dataclasses.fields(value)]
-    if isinstance(value, argparse.Namespace | SimpleNamespace):
+    if isinstance(value, (getattr(sys.modules.get("argparse"), "Namespace", ()), SimpleNamespace)):
         return list(vars(value))
     if hasattr(kind, "__attrs_attrs__"):
         return [field.name for field in kind.__attrs_attrs__]

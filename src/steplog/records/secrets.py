@@ -29,7 +29,7 @@ _ABOUT_A_PASSWORD = frozenset(
 )
 _HINTS = frozenset(
     {"key", "keys", "token", "tokens", "auth", "pass", "pwd", "password", "secret", "apikey"}
-    | {"credentials", "cookie", "dsn"}
+    | {"credentials", "cookie", "dsn", "api"}
 )
 _SWITCHES = frozenset({"no", "use", "with", "without", "enable", "disable", "require"})
 _PLACEHOLDER = re.compile(r"|<.*>|\[\w+\]|\{\w*\}?|\?\?\?|(?i:true|false|none|null)")

@@ -1,11 +1,12 @@
 """A `log` call's mapping as the JSON fields of a record.
 
 `plain_fields` takes the common case, a flat dict of finite Python numbers, at the speed of
-orjson. `Capture` takes everything else.
+orjson, and `scalar_fields` one with tensors among them. `Capture` takes everything else.
 """
 
 import enum
 import math
+import sys
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from math import hypot
@@ -46,6 +47,25 @@ def plain_fields(metrics: Any) -> bytes | None:
     except (TypeError, OverflowError) as error:  # a key that is no string, or a vast integer
         raise_if_from_handler(error)
     return None
+
+
+def scalar_fields(metrics: Any) -> bytes | None:
+    """The same as `plain_fields`, for a dict that also has NumPy numbers or tensors on the CPU."""
+    if type(metrics) is not dict:
+        return None
+    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+    number = getattr(sys.modules.get("numpy"), "number", ())
+    try:
+        numbers = {
+            key: value.item()
+            if (value.is_cpu if type(value) is tensor else isinstance(value, number))
+            else value
+            for key, value in metrics.items()
+        }
+    except RuntimeError as error:  # such as a tensor of several elements
+        raise_if_from_handler(error)
+        return None
+    return plain_fields(numbers)
 
 
 def as_step(value: Any) -> int:

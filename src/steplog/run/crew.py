@@ -4,10 +4,9 @@ import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from steplog.journal.writer import Journal
-from steplog.monitors.model import ModelWatcher, unwrapped
 from steplog.monitors.system import SystemMonitor
 from steplog.progress.board import Board
 from steplog.records.problems import Problems, SteplogError, describe
@@ -20,6 +19,9 @@ from steplog.run.reporter import Reporter
 from steplog.run.worker import Worker
 from steplog.sinks.base import Sink
 from steplog.sinks.tensorboard import TensorBoardSink
+
+if TYPE_CHECKING:
+    from steplog.monitors.model import ModelWatcher
 
 SAMPLE_EVERY = 10.0
 OPEN_TIMEOUT = 120.0
@@ -95,6 +97,8 @@ class Crew:
 
         A model that is watched already keeps its kind.
         """
+        from steplog.monitors.model import ModelWatcher, unwrapped
+
         recorder, number = self._recorder, len(self.watchers) + 1
         kind = "watch" if number == 1 else f"watch{number}"
         for its_kind, watcher in self.watchers.items():

@@ -8,13 +8,14 @@ from typing import Any
 from steplog.journal.writer import Journal
 from steplog.progress.board import Board
 from steplog.records.config import capture_config, check_config, merge
+from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.lines import metric_head
 from steplog.records.names import series_name, stored_kind
 from steplog.records.plain import clean_text
 from steplog.records.problems import Problems, describe
 from steplog.records.redact import Redactor
 from steplog.records.transfer import Pending
-from steplog.records.values import Capture, as_step, plain_fields
+from steplog.records.values import Capture, as_step, plain_fields, scalar_fields
 from steplog.run.waiting import Waiting
 
 _LAST_STEP = 2**63 - 1
@@ -61,7 +62,7 @@ class Recorder:
         return self._last_step if self.train_step is None else self.train_step
 
     def log(self, metrics: Any, step: Any, kind: Any) -> None:
-        fields: Any = plain_fields(metrics)
+        fields: Any = plain_fields(metrics) or (None if self.defer else scalar_fields(metrics))
         converted = None
         if fields is None or not (step is None or (type(step) is int and 0 <= step <= _LAST_STEP)):
             if (converted := self._convert(metrics, step)) is None:
@@ -147,6 +148,7 @@ class Recorder:
         try:
             return as_step(value)
         except Exception as error:  # noqa: BLE001 - a value runs its own code
+            raise_if_from_handler(error)
             reason = describe(error)
         self._problems.warn(("step", consequence), f"{reason}; {consequence}")
         return None
@@ -223,6 +225,7 @@ class Recorder:
         try:
             text = clean_text(str(message))
         except Exception as error:  # noqa: BLE001 - a value runs its own code
+            raise_if_from_handler(error)
             text = f"an unreadable {type(message).__name__} ({describe(error)})"
         text = self._redactor.text(text)[:_LONGEST_ALERT]
         step = self.step

@@ -59,6 +59,7 @@ class Run:
         self._recorder = writing.recorder if writing else None
         self._why_ignored: str | None = None
         self._final_step: int | None = None
+        self._began = True  # False when `init` is about to raise
         self._closers = [writing] if writing else []
         self._error_at_start = sys.exception()
         if writing:
@@ -222,7 +223,7 @@ class Run:
         if error is not None and state != "finished":
             text = clean_text("".join(traceback.format_exception(error)))
             trace = writing.redactor.text(text)[-_LONGEST_TRACEBACK:]
-        if state == "failed":
+        if state == "failed" and self._began:
             place = "" if self._final_step is None else f" at step {self._final_step:,}"
             cause = f": {line}" if (line := last_line(trace)) else ""
             self._problems.announce(f"{self.name} failed{place}{cause}")

@@ -20,7 +20,6 @@ from steplog.run.link import sink_names
 from steplog.run.ranks import Rank, detect
 from steplog.run.recorder import Recorder
 from steplog.run.run import Run, Writing
-from steplog.sinks import WebhookSink
 from steplog.sinks.base import Sink
 
 
@@ -70,8 +69,8 @@ def init(
     )
     redactor = Redactor()
     for sink in sink_objects:
-        if isinstance(sink, WebhookSink):
-            redactor.learn(sink._secret)
+        if isinstance(secret := getattr(sink, "_secret", None), str):  # a webhook's URL
+            redactor.learn(secret)
     problems = Problems(strict=strict, scrub=redactor.text)
     me, is_main = _find_rank(rank, main_rank, problems)
 
@@ -114,6 +113,7 @@ def init(
         if shown and board:
             crew.add_display(shown, board)
     except BaseException as error:
+        run._began = False
         run._close(error, None, timeout=1.0)
         raise
     return run

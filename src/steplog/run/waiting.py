@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import orjson
 
 from steplog.journal.writer import Journal
+from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.lines import with_fields
 from steplog.records.names import series_name
 from steplog.records.nonfinite import FirstNonfinite
@@ -109,6 +110,7 @@ class Waiting:
             if not give_up:
                 return None
         except Exception as error:  # noqa: BLE001 - the boundary with the device
+            raise_if_from_handler(error)
             reason = describe(error)
         self._problems.report("device", f"values on a device are not stored: {reason}")
         return self._capture.fields(values)

@@ -1,5 +1,8 @@
 """The built-in sinks, and the records that any sink receives."""
 
+from typing import TYPE_CHECKING
+
+from steplog.records.lazy import lazy_names
 from steplog.records.types import (
     AlertRecord,
     ConfigRecord,
@@ -10,11 +13,13 @@ from steplog.records.types import (
     RewindRecord,
 )
 from steplog.sinks.base import RunInfo, Sink
-from steplog.sinks.dllogger import DLLoggerSink
-from steplog.sinks.mlflow import MLflowSink
-from steplog.sinks.tensorboard import TensorBoardSink
-from steplog.sinks.wandb import WandBSink
-from steplog.sinks.webhook import WebhookSink
+
+if TYPE_CHECKING:
+    from steplog.sinks.dllogger import DLLoggerSink
+    from steplog.sinks.mlflow import MLflowSink
+    from steplog.sinks.tensorboard import TensorBoardSink
+    from steplog.sinks.wandb import WandBSink
+    from steplog.sinks.webhook import WebhookSink
 
 __all__ = [
     "AlertRecord",
@@ -32,3 +37,15 @@ __all__ = [
     "WandBSink",
     "WebhookSink",
 ]
+
+_CLASSES = {
+    "tensorboard": "TensorBoardSink",
+    "wandb": "WandBSink",
+    "dllogger": "DLLoggerSink",
+    "mlflow": "MLflowSink",
+    "webhook": "WebhookSink",
+}
+"""Each built-in sink's class, by its name, which is also that of its module."""
+
+if not TYPE_CHECKING:
+    __getattr__ = lazy_names(__name__, {name: module for module, name in _CLASSES.items()})

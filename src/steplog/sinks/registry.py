@@ -1,24 +1,14 @@
 """From the `sinks` argument to sink objects."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import steplog.sinks
 from steplog.records.types import Record
+from steplog.sinks import _CLASSES
 from steplog.sinks.base import RunInfo, Sink
-from steplog.sinks.dllogger import DLLoggerSink
-from steplog.sinks.mlflow import MLflowSink
-from steplog.sinks.tensorboard import PLATFORM_VARIABLE, TensorBoardSink
-from steplog.sinks.wandb import WandBSink
-from steplog.sinks.webhook import WebhookSink
-
-_BUILT_IN: dict[str, Callable[[], Sink]] = {
-    "tensorboard": TensorBoardSink,
-    "wandb": WandBSink,
-    "dllogger": DLLoggerSink,
-    "mlflow": MLflowSink,
-    "webhook": WebhookSink,
-}
+from steplog.sinks.tensorboard import PLATFORM_VARIABLE
 
 
 def resolve(sinks: Any) -> list[Sink]:
@@ -40,7 +30,7 @@ def names() -> list[str]:
     """The names of the built-in sinks, and of those that other packages add."""
     from importlib.metadata import entry_points
 
-    return sorted({*_BUILT_IN, *entry_points(group="steplog.sinks").names})
+    return sorted({*_CLASSES, *entry_points(group="steplog.sinks").names})
 
 
 def _split(text: str) -> list[str]:
@@ -48,8 +38,8 @@ def _split(text: str) -> list[str]:
 
 
 def _named(name: str, origin: str) -> Sink:
-    if name.lower() in _BUILT_IN:
-        return _BUILT_IN[name.lower()]()
+    if name.lower() in _CLASSES:
+        return _checked(getattr(steplog.sinks, _CLASSES[name.lower()])())
     from importlib.metadata import entry_points  # slow to import, and rarely needed
 
     added = entry_points(group="steplog.sinks")

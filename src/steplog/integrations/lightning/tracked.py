@@ -9,6 +9,7 @@ from typing import Any
 from steplog.integrations.lightning.bases import bases
 from steplog.integrations.lightning.tracker import Clock, Kind, Loop, Tracker
 from steplog.progress import console
+from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.problems import Problems, describe
 
 
@@ -85,6 +86,7 @@ class TrackedProgress(*bases("callbacks.ProgressBar")):  # type: ignore[misc]
         try:
             show(*args)
         except Exception as error:  # noqa: BLE001 - the boundary with consoles and users' values
+            raise_if_from_handler(error)
             self._problems.report("display", f"{type(self).__name__} failed ({describe(error)})")
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:

@@ -42,7 +42,7 @@ def main():
     subprocess.run(train("--lr=0.0003"), check=True)
     subprocess.run(train("--lr=0.003"), check=True)
     say("A learning rate that warms up until it is far too high")
-    subprocess.run(train("--lr=10", f"--warmup={args.steps}"), check=True)
+    subprocess.run(train("--lr=1", f"--warmup={args.steps}"), check=True)
     say("A run that gets kill -9, and is started again with the same command")
     kill_after(args.steps // 2 + 50, train("--lr=0.01"), args.dir / "lr-0.01")
     subprocess.run(train("--lr=0.01"), check=True)

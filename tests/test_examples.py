@@ -30,9 +30,9 @@ def test_the_demo_learns_diverges_is_killed_and_says_so(demo):
     found = {
         (f.run, f.kind, f.severity) for run in runs for f in run.findings() if f.kind != "slowdown"
     }
-    assert found == {("lr-10", "divergence", "error"), ("lr-0.01", "killed", "info")}
+    assert found == {("lr-1", "divergence", "error"), ("lr-0.01", "killed", "info")}
     said = (demo / ".said").read_text()
-    assert re.search(r"lr-10 .*divergence at .*4 runs checked: 1 error", said, re.DOTALL)
+    assert re.search(r"lr-1 .*divergence at .*4 runs checked: 1 error", said, re.DOTALL)
 
 
 @pytest.mark.parametrize("loader", ["rust", "python"])

@@ -6,6 +6,7 @@ ground truth is the injection alone: a fault that happened to do no harm still c
 
 import argparse
 import json
+import logging
 import os
 import shutil
 import tempfile
@@ -60,6 +61,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=[*FAULTS, *CONTROLS])
     parser.add_argument("--explain", action="store_true", help="print each miss and false alarm")
     options = parser.parse_args()
+    logging.getLogger("steplog").disabled = True  # each injected NaN would be announced
     seeds, totals = range(*options.seeds), Counter()
     for scenario in options.only or (*FAULTS, *CONTROLS):
         tally, kinds = Counter(), Counter()

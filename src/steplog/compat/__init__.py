@@ -1,6 +1,6 @@
 """Drop-in replacements for loggers that training code commonly carries its own copy of."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from steplog.compat.dllogger_params import DLLoggerParams
 from steplog.compat.experiment import CompositeLogger, ExperimentLogger

@@ -4,40 +4,32 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-_MOST_NOTICES = 3
-
 
 class FirstNonfinite:
-    """It speaks a few times at most, and of each series once.
+    """It speaks of the first such value, and again of the first loss if that comes later.
 
-    Once would be too few: an infinite gradient norm, which is normal under loss scaling, would
-    then keep a NaN loss quiet.
+    An infinite gradient norm is normal under loss scaling, and must not keep a NaN loss quiet.
     """
 
     def __init__(self) -> None:
-        self._series: set[str] = set()
-        self._notices = 0
-
-    @property
-    def is_looking(self) -> bool:
+        self._spoke = False
+        self.is_looking = True
         """Whether `look` can still find anything."""
-        return self._notices < _MOST_NOTICES
 
     def look(self, values: Mapping[str, Any], step: int) -> tuple[str, str] | None:
-        """A series that is not finite for the first time, and a sentence about it."""
-        new = [
+        """The series to tell of in this record, if any, and a sentence about it."""
+        found = [
             key
             for key, value in (values.items() if self.is_looking else ())
-            if type(value) is float and not math.isfinite(value) and key not in self._series
+            if type(value) is float and not math.isfinite(value)
         ]
-        if not new:
+        losses = [key for key in found if "loss" in key.lower() and not key.startswith("watch")]
+        if not (losses or (found and not self._spoke)):
             return None
-        self._series.update(new)
-        self._notices += 1
-        key = min(new, key=lambda key: "loss" not in key.lower())
+        self._spoke, self.is_looking = True, not losses
+        key = (losses or found)[0]
+        found.remove(key)
         value = "NaN" if math.isnan(values[key]) else values[key]
-        others = f", and {len(new) - 1:,} more series are not finite" if new[2:] else ""
-        others = (
-            f", and {next(k for k in new if k != key)} is not finite" if len(new) == 2 else others
-        )
-        return key, f"{key} is {value} at step {step:,}{others}"
+        others = f"{len(found):,} more series are" if found[1:] else found and f"{found[0]} is"
+        more = f", and {others} not finite" if others else ""
+        return key, f"{key} is {value} at step {step:,}{more}"

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from steplog.analysis.detect.curve import Curve, largest_fall, parting, quantile, scatter
 
 NOISES = 5.0
-SHARE_OF_LEVEL, SHARE_OF_PROGRESS = 0.3, 0.2
+SHARE_OF_LEVEL, SHARE_OF_PROGRESS = 0.15, 0.2
+LEARNED = 0.3  # the least progress, as a share of the level, of a loss that has learned
 MANY_TIMES, SHARE_IF_MANY_TIMES = 10.0, 0.05
 EARLIER_RISES = 2.0
 EXPLOSION = 100.0
@@ -108,7 +109,7 @@ def _best(curve: Curve, levels: list[float], objective: bool) -> _Best:
 def _least_rise(low: float, progress: float) -> float:
     if low <= 0:  # such a loss has no natural zero, so only its progress gives a scale
         return max(progress / 2, -low / 2 - progress) or float("inf")
-    if progress < SHARE_OF_LEVEL * low:  # it never learned, or is still warming up
+    if progress < LEARNED * low:  # it never learned, or is still warming up
         return progress + low / 2
     return min(
         max(SHARE_OF_LEVEL * low, SHARE_OF_PROGRESS * progress),

@@ -51,6 +51,7 @@ def train(config, folder, name):
 
         for step in range(done + 1, config.steps + 1):
             lr = config.lr * min(step / config.warmup, 1 - (step - 1) / config.steps)
+            lr *= config.growth ** (step / config.steps)
             batch = draw(train_text, config.batch_size, config.context, rng)
             loss, gradients = model.loss_and_gradients(*batch)
             optimizer.step(gradients, lr)
@@ -69,6 +70,7 @@ def main():
     parser.add_argument("--dir", default="runs")
     parser.add_argument("--name", help="by default, the learning rate")
     parser.add_argument("--lr", type=float, default=0.01)
+    parser.add_argument("--growth", type=float, default=1.0, help="of the rate, over the run")
     sizes = {"steps": 3000, "warmup": 100, "batch_size": 128, "context": 8, "embedding": 16}
     for option, default in (sizes | {"hidden": 256, "seed": 0}).items():
         parser.add_argument(f"--{option.replace('_', '-')}", type=int, default=default)

@@ -30,15 +30,15 @@ def test_the_demo_learns_diverges_is_killed_and_says_so(demo):
     found = {
         (f.run, f.kind, f.severity) for run in runs for f in run.findings() if f.kind != "slowdown"
     }
-    assert found == {("lr-1", "divergence", "error"), ("lr-0.01", "killed", "info")}
+    assert found == {("growing-lr", "divergence", "error"), ("lr-0.01", "killed", "info")}
     said = (demo / ".said").read_text()
-    assert re.search(r"lr-1 .*divergence at .*4 runs checked: 1 error", said, re.DOTALL)
+    assert re.search(r"growing-lr .*divergence at .*4 runs checked: 1 error", said, re.DOTALL)
 
 
 @pytest.mark.parametrize("loader", ["rust", "python"])
 def test_tensorboard_shows_what_the_reader_reads(demo, loader):
     with tensorboard(demo, loader) as server:
-        for run in steplog.load(demo, "lr=0.003,0.01"):
+        for run in steplog.load(demo, "name=lr-0.003,lr-0.01"):
             name = f"{run.name}/tensorboard"
             for key in run.summary:
                 expected = [(step, float(np.float32(x))) for step, x in points(run.dir, key)]

@@ -73,3 +73,10 @@ def test_no_record_spoils_another(tmp_path_factory, shown, records, torn):
     path, good = tmp_path_factory.mktemp("fuzz") / "log", stream((3, {"mine": 1}))
     path.write_text(good + noise + good[:torn] + good)
     assert shown(path, raw=True)["mine"] == [(3, 1), (3, 1)]
+
+
+@pytest.mark.parametrize(("stamp", "time"), [("1798175634000.0", 1798175634), ("5e10", None)])
+def test_a_timestamp_is_a_date_or_nothing(saved, stamp, time):
+    record = {"timestamp": stamp, "type": "LOG", "step": 1, "data": {"loss": 1.0}}
+    run = steplog.load_run(saved(f"DLLL {json.dumps(record)}\n"))
+    assert run._points("loss")["time"].to_list() == [time]

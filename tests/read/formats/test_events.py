@@ -223,7 +223,10 @@ def test_growing_files_are_read_from_where_they_were(tmp_path, saved, shown, mon
 
 
 @given(
-    st.lists(st.tuples(st.integers(0, 2), st.sampled_from("abS"), st.integers(0, 5)), max_size=8)
+    st.lists(
+        st.tuples(st.integers(0, 2), st.sampled_from(["a", "b", "val", "S"]), st.integers(0, 5)),
+        max_size=8,
+    )
 )
 def test_reading_in_turns_gives_what_one_pass_gives(tmp_path_factory, shown, writes):
     folder = tmp_path_factory.mktemp("turns")
@@ -317,3 +320,59 @@ def test_a_renamed_file_is_known_by_its_content_and_reports_progress(saved, show
     finally:
         lines.on_read.reset(token)
     assert told[-1] == (path, path.stat().st_size, path.stat().st_size)
+
+
+def job(folder, points, **options):
+    with SummaryWriter(folder, max_queue=1000) as writer:
+        for tag, step, number in points:
+            writer.add_scalar(tag, number, step, **options)
+
+
+@pytest.mark.parametrize(
+    ("part", "tag", "series"),
+    [("", "val/acc", "val/acc"), ("", "meanTestAcc", "meanTestAcc"), ("eval", "acc", "eval/acc")],
+)
+@pytest.mark.parametrize("count", [1, 80])
+def test_evaluation_jobs_hide_nothing(tmp_path, shown, part, tag, series, count):
+    job(tmp_path, [("loss", step, 1) for step in range(5)])
+    for first in (3000, 2000, 1000):
+        points = [(tag, first + n, first) for n in range(count)]
+        job(tmp_path / part, [("hp_metric", 0, -1), ("epoch", first, 1), *points])
+    expected = [(first + n, first) for first in (1000, 2000, 3000) for n in range(count)]
+    assert shown(tmp_path)[series] == expected
+
+
+def test_an_evaluation_job_is_no_part_of_the_restart_before_it(tmp_path, shown):
+    job(tmp_path, [(tag, step, 1) for step in range(3) for tag in ("loss", "val/acc")])
+    job(tmp_path, [("loss", 2, 2)])
+    job(tmp_path, [("val/acc", 0, 3)])
+    assert shown(tmp_path)["val/acc"] == [(0, 3), (1, 1), (2, 1)]
+
+
+@pytest.mark.parametrize("tags", [("loss", "val"), ("val", "loss")])
+def test_a_restart_of_training_cuts_its_own_evaluations(tmp_path, saved, shown, tags):
+    saved(HEADER + scalars(range(4)) + scalars(range(4), "val"), NAME)
+    second = saved(HEADER + scalars([1], tags[0], 10), f"{NAME}.1")
+    run = steplog.load_run(tmp_path)
+    assert run.damage == []
+    append(second, scalars([1], tags[1], 10))
+    run.refresh()
+    assert shown(run) == shown(tmp_path) == {tag: [(0, 0), (1, 11)] for tag in tags}
+
+
+@pytest.mark.parametrize(("walltime", "time"), [(1.7e12, 1.7e9), (5e10, None), (1e300, None)])
+def test_a_wall_time_is_a_date_or_nothing(tmp_path, walltime, time):
+    job(tmp_path, [("loss", step, 1) for step in range(80)], walltime=walltime)
+    assert steplog.load_run(tmp_path)._points("loss")["time"].to_list() == [time] * 80
+
+
+def test_nested_add_scalars_belong_to_their_run(tmp_path, shown):
+    """Imitates tensorboardX, which gives each key the folder `<tag>/<key>`."""
+    job(tmp_path / "run", [("loss", 0, 2)])
+    job(tmp_path / "run/data/acc/a", [("data/acc", 3, 1)])
+    job(tmp_path / "run/data/acc/b", [("data/acc", 3, 0.5)])
+    job(tmp_path / "run/trials/one", [("loss", 0, 9)])
+    runs = steplog.load(tmp_path)
+    assert [run.name for run in runs] == ["run", "run/trials/one"]
+    expected = {"loss": [(0, 2)], "data/acc/a": [(3, 1)], "data/acc/b": [(3, 0.5)]}
+    assert shown(runs["run"]) == expected

@@ -199,3 +199,44 @@ def test_no_line_spoils_another(tmp_path_factory, shown, noise):
     run = steplog.load_run(path)
     assert shown(run, raw=True)["mine"] == [(1, 1), (2, 2)]
     json.dumps(run.config, allow_nan=False)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_keras_history(saved, shown, indent):
+    """Imitates json.dump(history.history)."""
+    history = {"loss": [2.0, math.nan], "val_loss": [3.0, 1.0]}
+    run = steplog.load_run(saved(json.dumps(history, indent=indent), "history.json").parent)
+    expected = {"loss": [(0, 2), (1, "nan")], "val_loss": [(0, 3), (1, 1)]}
+    assert (shown(run), run.damage) == (expected, [])
+
+
+def test_a_shorter_list_is_reported(saved):
+    run = steplog.load_run(saved(json.dumps({"loss": [3, 2, 1], "val_loss": [2]})))
+    assert "field 'val_loss': it has 1 of 3 values" in run.damage[0]
+
+
+def test_a_nested_step_is_the_step_but_a_duration_is_not(saved, shown):
+    rows = [{"metrics": {"step": 10, "a": 1}}, {"metrics": {"step": 20, "a": 2}}]
+    assert shown(saved(jsonl(*rows))) == {"metrics/a": [(10, 1), (20, 2)]}
+    assert shown(saved(jsonl({"time": {"step": 3}}), "b.jsonl")) == {"time/step": [(0, 3)]}
+
+
+def test_text_that_only_looks_like_a_number_stays_text(saved, shown):
+    texts = {"a": "12345e7", "b": "007", "commit": "1234567"}
+    run = steplog.load_run(saved(jsonl({"step": "01", "lr": "1e-05", "c": "0.5", **texts})))
+    assert shown(run) == {"lr": [(1, 1e-05)], "c": [(1, 0.5)]}
+    assert {key: run.objects(key)[1] for key in texts} == texts
+
+
+def test_printed_dicts_open_by_name(tmp_path, saved, shown):
+    note = 'it\'s "True"'
+    rows = [{"loss": 1.0, "best": True, "a": None, "note": note}, {"loss": math.nan}]
+    run = steplog.load_run(saved("".join(f"{row}\n" for row in rows), "train.log"))
+    assert shown(run) == {"loss": [(0, 1), (1, "nan")], "best": [(0, 1)]}
+    assert (run.objects("note"), run.damage) == ({0: note}, [])
+    assert len(steplog.load(tmp_path)) == 0
+
+
+def test_what_only_starts_like_json_is_not_called_json(saved):
+    with pytest.raises(steplog.SteplogError, match="it is not JSON"):
+        steplog.load_run(saved("[INFO] started\n"))

@@ -4,10 +4,13 @@ import math
 import re
 import unicodedata
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
+EARLIEST, LATEST = 1e8, 1e10  # Unix times from 1973 to 2286
+TIME_UNITS = (1, 1e3, 1e6, 1e9)
+
 _LONGEST_NUMBER = 400
-_EARLIEST, _LATEST = 1e8, 1e10  # Unix times from 1973 to 2286
 _WORDS: dict[str, float | None] = {
     **dict.fromkeys(("", "na", "n/a", "#n/a", "<na>", "null", "none", "-", "--")),
     **dict.fromkeys((".nan", "nan(ind)", "-nan(ind)", "1.#qnan", "-1.#ind", "#num!"), math.nan),
@@ -16,6 +19,7 @@ _WORDS: dict[str, float | None] = {
     "true": True,
     "false": False,
 }
+_NO_NUMBER = re.compile(r"0\d+|\d{2,}[eE]\d+|\d[eE]\d{3,}|\d{20,}")
 _PRINTED = re.compile(
     r"(?:tensor|(?:tf\.)?Tensor|[Aa]rray|np\.\w+)\(\[?([^\s,()\[\]]+)(?:\]?[,)].*)"
 )
@@ -35,6 +39,16 @@ def value_of(text: str) -> Any:
     if (printed := _PRINTED.fullmatch(bare)) and ("[" not in bare or f"[{printed[1]}]" in bare):
         bare = printed[1]
     return text if (found := _number(bare)) is None else found
+
+
+def quoted(text: str) -> Any:
+    """As `value_of`, for JSON. No program prints a number as "007" or "12345e7", so those stay."""
+    return _quoted(text) if len(text) <= _LONGEST_NUMBER else text
+
+
+@lru_cache(maxsize=1024)  # labels repeat in every row
+def _quoted(text: str) -> Any:
+    return text if _NO_NUMBER.fullmatch(text) else value_of(text)
 
 
 def _number(text: str) -> float | None:
@@ -71,11 +85,12 @@ def seconds(value: Any) -> float | None:
 def unix_time(value: Any) -> float | None:
     """A time given in ISO 8601, or in seconds down to nanoseconds since 1970."""
     if (count := seconds(value)) is not None:
-        scaled = (count / unit for unit in (1, 1e3, 1e6, 1e9))
-        return next((time for time in scaled if _EARLIEST < time < _LATEST), None)
+        scaled = (count / unit for unit in TIME_UNITS)
+        return next((time for time in scaled if EARLIEST < time < LATEST), None)
     if type(value) is not str:
         return None
     try:
-        return datetime.fromisoformat(value.strip().replace("/", "-", 2)).timestamp()
+        time = datetime.fromisoformat(value.strip().replace("/", "-", 2)).timestamp()
     except (ValueError, OverflowError, OSError):
         return None
+    return time if 0 < time < LATEST else None

@@ -5,7 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from steplog.read.formats import document, textfile
+from steplog.read.formats import document, jsontext, textfile
+from steplog.read.formats.columns import ColumnsLog
 from steplog.read.formats.document import JsonListLog, TrainerStateLog
 from steplog.read.formats.jsonlines import JsonLinesLog
 from steplog.read.formats.sniff import LOG_NAME, Sniffed, sniff
@@ -20,7 +21,7 @@ MOST_MISSES = 100
 
 _EXTENSIONS = ("", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".txt", ".log")
 _NAMED_HEAD = 2**22
-_PREFERRED = (JsonLinesLog, TableLog, JsonListLog)  # Ray's CSV lacks the columns that came late
+_PREFERRED = (JsonLinesLog, TableLog, JsonListLog, ColumnsLog)  # Ray's CSV lacks late columns
 _TRAINERS_EVENTS = re.compile(r"[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d_.*")
 
 
@@ -31,7 +32,7 @@ def discover(
     parts = events.parts(folder, files, folders)
     event_files = [folder / name for name in events.event_files(files)]
     found = _one_of_each(_sniff_all(folder, files))
-    used = set(parts)
+    used = {name.partition("/")[0] for name in parts}
     if states := document.state_files(folder, folders):
         # LLaMA-Factory's copy of the history, and the Trainer's own event files, are this run too.
         copies = (document.STATE, "trainer_log.jsonl")
@@ -66,10 +67,20 @@ def recognise(path: Path) -> Log:
     if not head:
         reason = "it is empty"
     elif head[0] in "{[":
-        reason = "it is JSON, but has no log_history, no list of objects and no object on each line"
+        reason = _not_json(path) or "it is JSON, but has no rows and no lists of numbers"
     else:
         reason = "it has no events, no JSON lines, and no header above rows of numbers"
     raise SteplogError(f"{path} is no log that steplog knows: {reason}")
+
+
+def _not_json(path: Path) -> str | None:
+    if len(data := textfile.read_head(path, _NAMED_HEAD)) == _NAMED_HEAD:
+        return f"its first {_NAMED_HEAD // 2**20} MiB hold no rows and no lists of numbers"
+    try:
+        jsontext.parse(textfile.decode(data))
+    except ValueError as fault:
+        return str(fault)
+    return None
 
 
 def _sniff_all(folder: Path, files: Sequence[str]) -> list[Sniffed]:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from steplog.read.formats import cells
 from steplog.read.formats.base import ForeignLog
 from steplog.read.formats.configs import Configs
+from steplog.read.formats.entries import flat
 from steplog.read.formats.jsonlines import read_objects
-from steplog.read.formats.rows import flat
 from steplog.read.formats.steps import Epochs, Restarts
 from steplog.records.dllogger import PARAMETER
 
@@ -39,7 +39,7 @@ class _Stream:
         # By series: the step of its last point, and the step that the record gave.
         self._last: dict[str, list[Any]] = into.state.setdefault("last", {})
 
-    def add(self, record: Any) -> None:
+    def add(self, record: Any, _line: int) -> None:
         if isinstance(record, dict) and record.get("type") == "METADATA":
             return
         if not isinstance(record, dict) or not isinstance(data := record.get("data"), dict):
@@ -48,7 +48,7 @@ class _Stream:
             self._configs.add(_parameters(data))
             return
         values = {name: value for name, value in flat(data).items() if value is not None}
-        time, elapsed = cells.seconds(record.get("timestamp")), self._elapsed(record)
+        time, elapsed = cells.unix_time(record.get("timestamp")), self._elapsed(record)
         for step, placed in self._place(given, values).items():
             self._into.add(step, placed, time=time, elapsed=elapsed)
 
@@ -61,6 +61,7 @@ class _Stream:
             state["position"] = max(state["position"], exact)
             if self._restarts.leads(values) and self._restarts.is_restart(exact):
                 self._into.resume()
+                self._epochs.restart()
                 self._last.clear()
                 state["position"] = exact
         placed: dict[int, dict[str, Any]] = defaultdict(dict)
@@ -81,7 +82,7 @@ class _Stream:
             return None
         if len(counts) > 1 or not listed:
             self._state["iterations"] = True
-        return counts[0] if len(counts) == 1 else self._epochs.step(*counts[:2])
+        return counts[0] if len(counts) == 1 else self._epochs.step(counts[0], counts[1])
 
     def _elapsed(self, record: dict[str, Any]) -> float | None:
         """The logger's own clock, which starts again in each job that appends to the file."""

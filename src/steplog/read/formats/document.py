@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from steplog.read.formats import cells, jsontext, textfile
+from steplog.read.formats.arguments import ROWS_IN_HEAD, argument_fields
 from steplog.read.formats.base import ForeignLog
 from steplog.read.formats.configs import Configs
-from steplog.read.formats.jsonlines import has_steps
+from steplog.read.formats.entries import entries_of
 from steplog.read.formats.rows import Rows
 from steplog.read.lines import MAX_LINE
 from steplog.records.problems import SteplogError
@@ -32,13 +33,10 @@ class JsonListLog(ForeignLog):
     format = "json"
 
     def read_records(self, into: "Builder", configs: Configs) -> None:
-        try:
-            rows = _load(self.file)
-        except ValueError as fault:
-            raise SteplogError(f"cannot read {self.file}: {fault}") from None
+        rows = load(self.file)
         if not isinstance(rows, list):
             raise SteplogError(f"{self.file} holds no list of records")
-        _add_rows(self.file, rows, into, configs)
+        add_rows(self.file, rows, into, configs)
 
 
 class TrainerStateLog(ForeignLog):
@@ -73,7 +71,7 @@ class TrainerStateLog(ForeignLog):
             configs.add(state["trial_params"])
         total = cells.whole(state.get("max_steps")) or 0
         into.contents.total_steps = total if total > 0 else None
-        _add_rows(path, state["log_history"], into, configs)
+        add_rows(path, state["log_history"], into, configs)
 
 
 def checkpoints(names: Iterable[str]) -> list[str]:
@@ -86,6 +84,14 @@ def state_files(folder: Path, names: Iterable[str]) -> list[Path]:
     """A folder's own state, then those of its checkpoints."""
     paths = [folder / STATE, *(folder / name / STATE for name in checkpoints(names))]
     return [path for path in paths if path.is_file()]
+
+
+def load(path: Path) -> Any:
+    """The document in a file. Raises SteplogError."""
+    try:
+        return _load(path)
+    except ValueError as fault:
+        raise SteplogError(f"cannot read {path}: {fault}") from None
 
 
 def _load(path: Path) -> Any:
@@ -103,10 +109,14 @@ def _state(path: Path) -> dict[str, Any]:
     return state
 
 
-def _add_rows(path: Path, objects: list[Any], into: "Builder", configs: Configs) -> None:
-    rows = Rows(into, configs, stepped=has_steps(objects[:20]))
+def add_rows(path: Path, objects: list[Any], into: "Builder", configs: Configs) -> None:
+    """Add a record for each object."""
+    arguments = argument_fields(objects[:ROWS_IN_HEAD])
+    rows = Rows(
+        path, into, configs, lambda: entries_of(objects), arguments=arguments, unit="record"
+    )
     for number, row in enumerate(objects, 1):
         try:
-            rows.add_object(row)
+            rows.add_object(row, number)
         except ValueError as fault:
             into.damage(path, f"record {number}", str(fault))

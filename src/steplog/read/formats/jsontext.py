@@ -13,6 +13,20 @@ TOO_DEEP = f"it is nested more than {MAX_NESTING} deep"
 
 # Strings are matched too, so that the words inside them are left alone.
 _BARE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(?i:-?\bnan\b|\binf(?:inity)?\b)')
+_PYTHON = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'((?:[^'\\]++|\\.)*+)'?|\b(?:True|False|None)\b""")
+_QUOTES = re.compile(r'\\.|"')
+_IN_JSON = {"True": "true", "False": "false", "None": "null", '"': '\\"', "\\'": "'"}
+
+
+def parse_line(text: str) -> Any:
+    """As `parse`, but it also takes a dict as Python prints it."""
+    return parse(_PYTHON.sub(_as_json, text) if text.startswith("{'") else text)
+
+
+def _as_json(match: re.Match[str]) -> str:
+    if match[1] is None:
+        return _IN_JSON.get(match[0], match[0])
+    return '"' + _QUOTES.sub(lambda mark: _IN_JSON.get(mark[0], mark[0]), match[1]) + '"'
 
 
 def parse(text: str) -> Any:

@@ -3,16 +3,18 @@
 import contextlib
 import re
 from collections.abc import Iterable
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from steplog.read.formats import dllogger, jsontext, textfile
 from steplog.read.formats.base import ForeignLog
 from steplog.read.formats.cells import is_number
+from steplog.read.formats.columns import ColumnsLog, column_names
 from steplog.read.formats.document import JsonListLog, TrainerStateLog
+from steplog.read.formats.entries import flat
 from steplog.read.formats.jsonlines import JsonLinesLog, first_objects
-from steplog.read.formats.roles import fold, roles_of
-from steplog.read.formats.rows import flat
+from steplog.read.formats.roles import Roles, fold, roles_of
 from steplog.read.formats.table import layout
 from steplog.read.formats.table.log import TableLog
 from steplog.read.formats.tensorboard.folder import is_events
@@ -31,8 +33,10 @@ _OF_SAMPLES = frozenset(  # fields of a dataset's or a prediction's row
     | {"prompt", "completion", "question", "answer", "messages", "instruction", "inputids"}
     | {"imageid", "sampleid", "docid", "bbox", "groundtruth"}
 )
+_OF_RESULTS = ("epochs", "iters", "iterations")
 _DLLOGGER = re.compile(rf"^[ \t]*{dllogger.PREFIX} *\{{", re.MULTILINE)
 _LIST = re.compile(r"\s*\[\s*\{")
+_JSON_LINE = re.compile(r'(?:^|[\r\n])[ \t]*\{[ \t]*"')
 _HISTORY = re.compile(r'"log_history"\s*:\s*\[')
 _FLAT_OBJECT = re.compile(r"\{[^{}]*+(?:\{[^{}]*+\}[^{}]*+)*+\}")
 _ROWS = 20
@@ -60,17 +64,25 @@ def sniff(path: Path, size: int = textfile.HEAD) -> Sniffed | None:
         return Sniffed(TrainerStateLog, path, tool="transformers")
     if _LIST.match(head):
         return _of_objects(JsonListLog, path, _listed(head))
+    if names := column_names(head):
+        return Sniffed(ColumnsLog, path, _is_history(path, names), tuple(names))
     first = head.lstrip().partition("\n")[0].strip()
     if first == "{":  # one document over many lines: a config, or a result
         return None
     if objects := first_objects(head):
-        return _of_objects(JsonLinesLog, path, objects)
+        found_lines = _of_objects(JsonLinesLog, path, objects)
+        # Printed dicts are a job's console output, which repeats the log that stands beside it.
+        return found_lines if _JSON_LINE.search(head) else found_lines._replace(likely=False)
     if first.startswith(("{", "[")) or "\0" in first:
         return None
     lines = re.split(r"\r\n?|\n", head, maxsplit=layout.LINES_IN_HEAD)[: layout.LINES_IN_HEAD]
     if (found := layout.find_layout(lines)) is None:
         return None
-    stepped, tool = layout.names_step(found.names), roles_of(found.names).tool
+    roles = roles_of(found.names)
+    stepped, tool = _is_stepped(roles), roles.tool
+    runs = (line.partition(found.separator)[0] for line in lines[found.line : -1])
+    if roles.export and _are_grouped(runs):
+        return Sniffed(TableLog, path, likely=False)
     if path.name.lower() == "metrics.csv" and "step" in found.names:
         tool = tool or "lightning"
     # Prose has commas too, so outside a table's own extensions it takes a step and numbers.
@@ -90,6 +102,8 @@ def _listed(head: str) -> list[dict[str, Any]]:
 def _of_objects(kind: type[ForeignLog], path: Path, objects: list[dict[str, Any]]) -> Sniffed:
     rows = [flat(row) for row in objects if row.get("type") != "config"]
     roles = [roles_of(tuple(row)) for row in rows]
+    if rows and all(each.export for each in roles) and _are_grouped(row.get("run") for row in rows):
+        return Sniffed(kind, path, likely=False)
     names = dict.fromkeys(name for each in roles for name in each.names)
     for row, each in zip(rows, roles, strict=True):
         if each.long:
@@ -100,9 +114,24 @@ def _of_objects(kind: type[ForeignLog], path: Path, objects: list[dict[str, Any]
     has_numbers = any(sum(map(is_number, row.values())) > 1 for row in rows)
     # A .json file with one object is a config or a result, whatever its fields are called.
     has_rows = len(rows) > 1 or path.suffix.lower() != ".json"
-    stepped = any(each.step or each.round for each in roles)
+    stepped = any(map(_is_stepped, roles))
     likely = (has_numbers or not stepped) and has_rows and _is_likely(path, names, stepped=stepped)
     return Sniffed(kind, path, likely or tool is not None, tuple(names), tool)
+
+
+def _is_stepped(roles: Roles) -> bool:
+    """A table of results has columns such as `epochs` too, so they are no sign of a log."""
+    return bool(roles.step) or fold(roles.round or "epochs") not in _OF_RESULTS
+
+
+def _are_grouped(runs: Iterable[Any]) -> bool:
+    """An export has one run after another. A log with the same columns may take them in turns."""
+    groups = [repr(run) for run, _ in groupby(runs)]
+    return len(groups) == len(set(groups))
+
+
+def _is_history(path: Path, names: list[str]) -> bool:
+    return _is_likely(path, names, stepped=_is_stepped(roles_of(tuple(names))))
 
 
 def _is_likely(path: Path, names: Iterable[str], *, stepped: bool) -> bool:

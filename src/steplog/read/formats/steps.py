@@ -5,7 +5,7 @@ Both classes keep what they know in a dict of JSON data, so that a later read ca
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from steplog.read.formats.cells import is_number
@@ -22,17 +22,27 @@ class Epochs:
         self._state = state
         self._offsets: dict[str, int] = state.setdefault("offsets", {})
 
+    @property
+    def epoch(self) -> int | None:
+        """The epoch of the latest step."""
+        return self._state.get("epoch")
+
     def offset(self, epoch: int | None) -> int:
         """The steps before an epoch, or before the latest one if it is not known."""
         return int(self._offsets.get(str(epoch), self._state.get("offset", 0)))
 
-    def step(self, epoch: int, iteration: int) -> int:
-        """The iteration, plus the earlier epochs' if the count starts again in each epoch."""
+    def step(
+        self, epoch: int, iteration: int, is_per_epoch: Callable[[], bool] = lambda: True
+    ) -> int:
+        """The iteration, plus the earlier epochs' if the count starts again in each epoch.
+
+        `is_per_epoch` is asked when it seems to.
+        """
         state = self._state
         if epoch != state.get("epoch"):
             offset = self.offset(epoch)
             is_next = epoch > state.get("epoch", epoch) and str(epoch) not in self._offsets
-            if is_next and (iteration < state["top"] or iteration <= state["first"]):
+            if is_next and self._starts_again(iteration) and is_per_epoch():
                 offset += state["top"] + (iteration == 0)
             if abs(offset) >= 2**62:
                 raise ValueError("its step does not fit in 64 bits")
@@ -41,6 +51,17 @@ class Epochs:
         elif iteration > state["top"]:
             state["top"] = iteration
         return int(state["offset"]) + iteration
+
+    def restart(self) -> None:
+        """Training went back to the latest step. It may now make more steps in each epoch."""
+        for epoch in [each for each in self._offsets if int(each) > self._state["epoch"]]:
+            del self._offsets[epoch]
+
+    def _starts_again(self, iteration: int) -> bool:
+        """A count that only goes back a little is that of a job resumed from a checkpoint."""
+        top = self._state["top"]
+        is_far = self._state["offset"] or 2 * iteration <= top
+        return bool(iteration <= self._state["first"] or (iteration < top and is_far))
 
 
 class Restarts:

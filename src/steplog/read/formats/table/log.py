@@ -1,14 +1,17 @@
 """A table as a log."""
 
+import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from steplog.read.formats import cells, textfile
 from steplog.read.formats.base import ForeignLog
 from steplog.read.formats.configs import Configs
-from steplog.read.formats.roles import roles_of
+from steplog.read.formats.entries import Entry, entry_of
+from steplog.read.formats.roles import is_identifier, roles_of
 from steplog.read.formats.rows import Rows
 from steplog.read.formats.table import layout
 from steplog.read.formats.table.decimals import AmbiguousError, Decimals
@@ -35,13 +38,17 @@ class TableLog(ForeignLog):
         found = layout.find_layout([(line.text or "")[:_LONGEST_HEADER] for line in head])
         if found is None:
             raise SteplogError(f"{self.file} has no header in its first lines")
-        widths, decimals = self._survey(found)
-        table = _Table(Rows(into, configs, stepped=False), configs, widths, decimals)
+        widths, decimals = self._measure(found)
+        rows = Rows(self.file, into, configs, lambda: self._entries(found, widths, decimals))
+        table = _Table(widths, decimals)
         first_fault = None
         for names, row in self._rows(found):
             place = f"line {row.line.number}"
             try:
-                table.add(names, row)
+                config, values = table.split(names, row)
+                configs.add(config)
+                rows.add(values, row.line.number)
+                table.note(names, row, values)
             except AmbiguousError as error:
                 raise SteplogError(f"{self.file}, {place}: {error}") from None
             except ValueError as fault:
@@ -52,13 +59,20 @@ class TableLog(ForeignLog):
             raise SteplogError(f"{self.file} has no row that can be read; {first_fault}")
         for number, reason in table.strays():
             into.damage(self.file, f"line {number}", reason)
+        into.state["counts_epochs"] = rows.counts_epochs()
 
     def read(self, into: "Builder") -> None:
         super().read(into)
-        if into.state["rows"].get("in_rounds") == "epoch":
+        if into.state["counts_epochs"]:
             into.contents.total_steps = cells.whole(into.contents.config.get("epochs"))
 
-    def _survey(self, found: Layout) -> tuple[Counter[int], Decimals]:
+    def _entries(self, found: Layout, widths: Counter[int], decimals: Decimals) -> Iterator[Entry]:
+        table = _Table(widths, decimals)
+        for names, row in self._rows(found):
+            with contextlib.suppress(ValueError, AmbiguousError):  # the read itself reports them
+                yield entry_of(table.split(names, row)[1])
+
+    def _measure(self, found: Layout) -> tuple[Counter[int], Decimals]:
         """How many rows have each number of cells, and which decimal marks are in use."""
         widths, decimals, has_commas = Counter[int](), Decimals(), False
         for _, row in self._rows(found):
@@ -92,37 +106,43 @@ class TableLog(ForeignLog):
         return tuple(name or (f"column {n + 1}" if n else "") for n, name in enumerate(names))
 
 
+@lru_cache(maxsize=64)
+def _text_columns(names: Names) -> frozenset[str]:
+    roles = roles_of(names)
+    return frozenset(n for n in names if is_identifier(n) or (n == "text" and roles.export))
+
+
 class _Table:
-    def __init__(
-        self, rows: Rows, configs: Configs, widths: Counter[int], decimals: Decimals
-    ) -> None:
-        self._rows, self._configs, self._widths, self._decimals = rows, configs, widths, decimals
+    def __init__(self, widths: Counter[int], decimals: Decimals) -> None:
+        self._widths, self._decimals = widths, decimals
         self._widest = 0
         self._last: dict[str, Any] = {}
         self._numeric: set[str] = set()
         self._texts: dict[str, list[tuple[int, str]]] = defaultdict(list)
 
-    def add(self, names: Names, row: Row) -> None:
+    def split(self, names: Names, row: Row) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The config in a row, and its values."""
         self._check_width(names, row)
-        value = self._decimals.value
+        value, texts = self._decimals.value, _text_columns(names)
         values = {
-            name: value(name, cell) if cell else None
+            name: (cell.strip() or None) if name in texts or not cell else value(name, cell)
             for name, cell in zip(names, row.cells, strict=False)
         }
         values.pop("", None)
         roles = roles_of(names)
         if not row.line.whole and self._is_cut(values, roles.step or roles.round):
             raise ValueError("it is half written")
-        if roles.tool == "ray":
-            own = [name for name in values if name.startswith(_CONFIG)]
-            self._configs.add({name.removeprefix(_CONFIG): values.pop(name) for name in own})
-        self._rows.add(values)
-        self._last = values
+        own = [name for name in values if name.startswith(_CONFIG)] if roles.tool == "ray" else []
+        return {name.removeprefix(_CONFIG): values.pop(name) for name in own}, values
+
+    def note(self, names: Names, row: Row, values: dict[str, Any]) -> None:
+        """Remember a row that was added."""
+        self._last, roles = values, roles_of(names)
         for name, cell in values.items():
             if type(cell) is not str:
                 if cell is not None:
                     self._numeric.add(name)
-            elif name not in roles.ignored and name not in roles.times:
+            elif name not in roles.ignored and name not in roles.times and name not in roles.labels:
                 self._texts[name].append((row.line.number, cell[:40]))
 
     def strays(self) -> list[tuple[int, str]]:

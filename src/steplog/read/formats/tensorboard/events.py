@@ -1,14 +1,17 @@
 """The events of a run's files, as records."""
 
-import math
+import contextlib
 import os
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import DecodeError
 
+from steplog.read.formats.cells import LATEST, unix_time
 from steplog.read.formats.configs import Configs
+from steplog.read.formats.roles import is_evaluation
 from steplog.read.formats.tensorboard import values
 from steplog.read.formats.tensorboard.folder import Part
 from steplog.read.formats.tensorboard.framing import Records, record_at
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
     from steplog.read.builder import Builder
 
 _START = 1
+_LOOK_AHEAD = 10_000
+_IN_EVERY_JOB = ("epoch", "hp_metric")  # Lightning writes them when it only evaluates, too
 
 
 class EventFile:
@@ -48,11 +53,13 @@ class EventFile:
         self._writers: dict[str, str] = into.state.setdefault("writers", {})  # by series
         self._plugins: dict[str, str] = into.state.setdefault("plugins", {})
         self._series: dict[str, str] = {}  # by tag
+        self._training: dict[str, bool] = into.state.setdefault("training", {})  # by series
+        self._was_evaluating = "evaluates" in self._state
 
     def read(self) -> None:
         records = Records(self._path, self._into.offsets.get(self._name, 0), self._damage)
         known, add, parse = self._series, self._into.add, Event.FromString
-        scalars = Scalars(self._into)
+        scalars = Scalars(self._into, self._is_cut)
         for offset, payload in records:
             if scalars.take(payload):
                 continue
@@ -74,7 +81,8 @@ class EventFile:
                 if len(found) == 1 and value.tag in known:
                     scalars.note(value.tag, known[value.tag])
                 time = event.wall_time
-                add(event.step, found, time=time if 0 < time < math.inf else None)
+                time = time if 0 < time < LATEST else unix_time(time)
+                add(event.step, found, time=time, train=any(map(self._is_cut, found)))
             elif event.session_log.status == _START and self._part == Part():
                 self._start(event.step)
         scalars.flush()
@@ -96,21 +104,47 @@ class EventFile:
         where = {"_type": kind, "file": ascii(self._name), "offset": offset, "value": place}
         count = values.image_count(value) if kind == "image" else 1
         return {
-            self._claim(f"{tag}/{item}" if item else tag): where | {"tag": tag, "item": item}
+            self._claim(f"{tag}/{item}" if item else tag, scalar=False): where
+            | {"tag": tag, "item": item}
             for item in range(count)
         }
 
-    def _claim(self, tag: str) -> str:
-        """A tag's series. If an earlier file wrote to it too, this file is a restart."""
+    def _claim(self, tag: str, *, scalar: bool = True) -> str:
+        """A tag's series. This file is a restart if it shares a training one with an earlier."""
         series = self._series[tag] = self._part.name(values.text(tag))
         writer = self._writers.get(series, self._name)
         if self._is_superseded or writer in self._later:
             raise StartOverError
+        if series not in self._training:
+            is_other = self._part.kind != "train" or series in _IN_EVERY_JOB
+            self._training[series] = scalar and not is_other and not is_evaluation(series)
         if writer != self._name and "marked" not in self._state:
-            self._into.resume()
-            self._state["marked"] = True
+            self._repeat(series)
         self._writers[series] = self._name
         return series
+
+    def _repeat(self, series: str) -> None:
+        """A restarted job often evaluates before it trains, and those points are its first."""
+        if self._training[series] and self._was_evaluating:
+            raise StartOverError
+        if self._training[series] or ("evaluates" not in self._state and self._restarts_later()):
+            self._into.resume()
+            self._state["marked"] = True
+        else:
+            self._state["evaluates"] = True
+
+    def _restarts_later(self) -> bool:
+        for _, payload in islice(Records(self._path, 0, lambda *_: None), _LOOK_AHEAD):
+            with contextlib.suppress(DecodeError, UnicodeDecodeError):
+                for value in Event.FromString(payload).summary.value:
+                    series = self._part.name(values.text(value.tag))
+                    if self._training.get(series) and self._writers[series] != self._name:
+                        return True
+        return False
+
+    def _is_cut(self, series: str) -> bool:
+        """Whether a point hides older ones. An evaluation job's does not, whatever came before."""
+        return "marked" in self._state or self._training[series]
 
     def _start(self, step: int) -> None:
         if self._is_followed:

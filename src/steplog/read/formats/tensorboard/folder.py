@@ -14,6 +14,7 @@ _EVALUATIONS = {"validation": "val", "valid": "val", "val": "val", "eval": "eval
 _HEAD = 4096
 _LARGEST_HPARAMS = 2**16
 _HPARAM = "hparam"
+_DEEPEST_TAG = 5
 
 
 class Part(NamedTuple):
@@ -48,20 +49,22 @@ def listing(folder: Path) -> tuple[list[str], list[str]]:
 
 
 def parts(folder: Path, files: Iterable[str], folders: Iterable[str]) -> dict[str, Part]:
-    """The subfolders that a writer made for this run, the training one first."""
+    """The folders that a writer made for this run, by relative path, the training one first."""
     has_own, folders = bool(event_files(files)), list(folders)
     found, trials = {}, []
     is_split = folders == ["train"] or ("train" in folders and _EVALUATIONS.keys() & folders)
     if is_split and _only_events(folder / "train"):
         found["train"] = Part()
     for name in folders if has_own or found else ():
-        if name in found or not (events := _only_events(folder / name)):
+        if name in found:
             continue
-        if name in _EVALUATIONS:
+        if not (events := _only_events(folder / name)):
+            found |= _nested_scalars(folder, name) if has_own else {}
+        elif name in _EVALUATIONS:
             found[name] = Part(_EVALUATIONS[name])
         elif has_own:
             head = read_head(events[0], _HEAD)
-            if key := _scalars_key(name, head):
+            if key := _scalars_key(name, head, "_"):
                 found[name] = Part(suffix=f"/{key}")
             elif b"_hparams_/experiment" in head and events[0].stat().st_size < _LARGEST_HPARAMS:
                 trials.append(name)
@@ -90,9 +93,23 @@ def _only_events(folder: Path) -> list[Path]:
     return [] if own else [folder / name for name in event_files(files)]
 
 
-def _scalars_key(name: str, head: bytes) -> str | None:
-    """The key, if `add_scalars(tag, {key: ...})` made this folder: it is named `<tag>_<key>`."""
-    for cut in (place for place, letter in enumerate(name) if letter == "_"):
+def _nested_scalars(root: Path, name: str) -> dict[str, Part]:
+    """The folders at or below `name`, if tensorboardX's `add_scalars` made every one of them."""
+    files, folders = listing(root / name)
+    if events := event_files(files):
+        key = _scalars_key(name, read_head(root / name / events[0], _HEAD), "/")
+        return {name: Part(suffix=f"/{key}")} if key and not folders else {}
+    found: dict[str, Part] = {}
+    for inner in folders if not files and name.count("/") < _DEEPEST_TAG else ():
+        if not (below := _nested_scalars(root, f"{name}/{inner}")):
+            return {}
+        found |= below
+    return found
+
+
+def _scalars_key(name: str, head: bytes, joint: str) -> str | None:
+    """The key, if `add_scalars(tag, {key: ...})` made this folder: `<tag><joint><key>`."""
+    for cut in (place for place, letter in enumerate(name) if letter == joint):
         tag = os.fsencode(name[:cut])
         # The field `tag` with its length, then the start of a float or of a tensor.
         pattern = re.escape(bytes([10, len(tag) % 256])) + re.escape(tag).replace(b"_", b"[_/]")

@@ -7,10 +7,12 @@ into columns together, which halves the time that a file takes. Any other event 
 import re
 import struct
 from collections import Counter
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import polars as pl
 
+from steplog.read.formats.cells import EARLIEST, LATEST, TIME_UNITS
 from steplog.records.tfevents import Event
 
 if TYPE_CHECKING:
@@ -23,10 +25,10 @@ _POINTS_AT_A_TIME = 200_000
 
 
 class Scalars:
-    """Holds the points that it took until `flush`."""
+    """Holds the points that it took until `flush`. `is_cut` gives a series its `train`."""
 
-    def __init__(self, into: "Builder") -> None:
-        self._into = into
+    def __init__(self, into: "Builder", is_cut: Callable[[str], bool]) -> None:
+        self._into, self._is_cut = into, is_cut
         self._sightings = Counter[str]()
         self._points: dict[bytes, list[tuple[int, bytes, bytes, bytes]]] = {}
         self._series: dict[bytes, str] = {}
@@ -64,14 +66,23 @@ class Scalars:
             numbers |= {
                 step: Event.FromString(step).step for step in set(steps).difference(numbers)
             }
-            time = _floats("d", times)
+            series = self._series[layout]
             columns = {"seq": seqs, "step": list(map(numbers.__getitem__, steps))}
             index = pl.DataFrame(columns).with_columns(
-                time=pl.when(time.is_finite() & (time > 0)).then(time)
+                time=_unix_times(_floats("d", times)), train=self._is_cut(series)
             )
-            self._into.add_table(index, {self._series[layout]: _floats("f", values)})
+            self._into.add_table(index, {series: _floats("f", values)})
             points.clear()
         self._due = self._into.contents.seq + _POINTS_AT_A_TIME
+
+
+def _unix_times(times: pl.Series) -> pl.Expr:
+    """Some scripts pass a `walltime` in milliseconds, or one that is no time at all."""
+    scaled = (times / unit for unit in TIME_UNITS[1:])
+    return pl.coalesce(
+        pl.when(times.is_between(0, LATEST, "none")).then(times),
+        *(pl.when(each.is_between(EARLIEST, LATEST, "none")).then(each) for each in scaled),
+    )
 
 
 def _floats(code: str, packed: tuple[bytes, ...]) -> pl.Series:

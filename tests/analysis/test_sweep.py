@@ -1,10 +1,14 @@
 import itertools
 import math
+import random
 
 import pytest
+from scipy import stats
 
 import steplog
 from steplog.analysis.sweep import sweep
+from steplog.analysis.sweep_effects import Group, effect
+from steplog.analysis.sweep_noise import Noise
 
 
 @pytest.fixture
@@ -92,3 +96,41 @@ def test_unfinished_runs_are_kept_apart_and_a_nan_is_the_worst(swept):
 def test_the_goal_and_the_best_value_can_be_chosen(swept):
     found, _ = swept([({"lr": 1}, 2.0), ({"lr": 2}, 11.0)], goal="max", best=True)
     assert [group["mean"] for group in found["groups"]] == [11, 9]
+
+
+def test_any_text_that_differs_in_every_run_is_a_label(swept):
+    grid = itertools.product([1, 2], [8, 16])
+    found, effects = swept(({"lr": a, "bs": b, "save_to": f"o/{a}{b}"}, a + b) for a, b in grid)
+    assert (found["ignored_keys"], list(effects)) == (["save_to"], ["bs", "lr"])
+
+
+def test_keys_whose_effects_cancel_are_said_to_depend_on_each_other(swept):
+    grid = itertools.product([1, 2], "ab", [0, 1])
+    _, effects = swept(
+        ({"lr": lr, "opt": opt, "seed": seed}, 1 + 0.7 * ((lr == 1) == (opt == "a")) + 0.01 * seed)
+        for lr, opt, seed in grid
+    )
+    assert [(e["verdict"], e["sizes"]) for e in effects.values()] == [
+        ("depends", pytest.approx([0.7] * 2))
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    ("values", "others", "seeds"), [(2, 1, 2), (5, 1, 2), (8, 1, 3), (3, 3, 2)]
+)
+def test_pure_noise_is_seldom_called_an_effect(values, others, seeds):
+    rng, alarms = random.Random(0), 0
+    for _ in range(400):
+        groups = [
+            Group(
+                levels, {"lr": levels[0]}, ["r"] * seeds, [rng.gauss(1, 0.1) for _ in range(seeds)]
+            )
+            for levels in itertools.product(range(values), range(others))
+        ]
+        alarms += effect(groups, 0, ["lr"], 1)["verdict"] != "noise"
+    assert alarms < 0.05 * 400
+
+
+@pytest.mark.parametrize("degrees", [1, 2, 3, 10, 31])
+def test_the_t_test_is_scipys(degrees):
+    assert Noise(1.0, degrees).chance(2.5, 1) == pytest.approx(2 * stats.t.sf(2.5, degrees))

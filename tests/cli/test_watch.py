@@ -61,8 +61,10 @@ def test_notify_tells_once_of_a_run_that_is_killed(cli, tmp_path):
         assert server.bodies == []
         job.kill()
         job.wait()
-        server.statuses = [500]
-        assert "answered 500" in cli(*look).err
+        for status in (500, 404):
+            server.statuses = [status]
+            result = cli(*look)
+            assert (result.status, f"answered {status}" in result.err) == (1, True)
         for _ in range(2):
             cli(*look)
         assert [(body["run"], body["kind"], body["step"]) for body in server.bodies] == [

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from steplog.analysis.sweep_effects import Group, effect
+from steplog.analysis.sweep_noise import pooled
 from steplog.analysis.table import goal_of, hashable, varying
 from steplog.read.goals import Goal, words
 from steplog.read.suggest import UnknownNameError, suggestion
@@ -15,9 +16,7 @@ from steplog.records.names import leaves
 from steplog.records.problems import SteplogError
 
 _SEEDS = frozenset({"seed", "seeds", "rng"})
-_LABELS = frozenset(
-    {"name", "id", "dir", "path", "folder", "output", "time", "date", "port", "job"}
-)
+_LABELS = frozenset({"id", "time", "timestamp", "date", "port", "job", "pid", "trial", "index"})
 
 Configs = Mapping[str, Mapping[str, Any]]
 
@@ -52,8 +51,8 @@ def sweep(
     finite = [name for name, value in results.items() if math.isfinite(value)]
     winner = min(finite, key=lambda name: sign * results[name], default=None)
     shown = [name for factor in factors for name in factor]
-    noise = _noise(groups)
-    effects = [effect(groups, n, keys, sign, noise) for n, keys in enumerate(factors)]
+    noise = pooled(group.values for group in groups)
+    effects = [effect(groups, n, keys, sign) for n, keys in enumerate(factors)]
     return {
         "key": key,
         "goal": goal,
@@ -67,7 +66,7 @@ def sweep(
         },
         "seed_keys": seeds,
         "ignored_keys": ignored,
-        "noise": noise,
+        "noise": noise.spread if noise.degrees else None,
         "effects": sorted(effects, key=lambda entry: -(entry["size"] or 0)),
         "groups": [_described(group, shown) for group in groups],
         "unfinished": unfinished,
@@ -85,7 +84,9 @@ def _factors(configs: Configs) -> tuple[list[list[str]], list[str], list[str]]:
         parts = words(key)
         if not _SEEDS.isdisjoint(parts) or parts[-2:] == ("random", "state"):
             seeds.append(key)
-        elif len(numbers) == len(configs) and not _LABELS.isdisjoint(parts[-1:]):
+        elif len(numbers) == len(configs) and (
+            all(isinstance(value, str) for value in numbers) or not _LABELS.isdisjoint(parts[-1:])
+        ):
             labels.append(key)
         elif len(numbers) > 1:
             together[pattern].append(key)
@@ -105,12 +106,6 @@ def _groups(
         if math.isfinite(results[name]):
             group.values.append(results[name])
     return list(groups.values())
-
-
-def _noise(groups: Sequence[Group]) -> float | None:
-    """The usual standard deviation between runs of one config. One wild group does not set it."""
-    spreads = [statistics.stdev(group.values) for group in groups if len(group.values) > 1]
-    return statistics.median(spreads) if spreads else None
 
 
 def _described(group: Group, keys: Sequence[str]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 Each value of the key gets its own estimate, so a U-shaped response shows as it is.
 """
 
+import itertools
 import math
 import statistics
 from collections import defaultdict
@@ -10,8 +11,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from steplog.analysis.sweep_noise import pooled
+
 _ROUNDS = 200
-_CLEAR = 2.5  # standard errors
+_CHANCE = 0.02  # for each of the three tests in `_verdict`, whose false alarms mostly coincide
 
 
 @dataclass
@@ -36,20 +39,20 @@ Match = dict[Any, Group]
 """Groups that agree in all other keys, by their value of this one."""
 
 
-def effect(
-    groups: Sequence[Group], position: int, keys: list[str], sign: int, noise: float | None
-) -> dict[str, Any]:
+def effect(groups: Sequence[Group], position: int, keys: list[str], sign: int) -> dict[str, Any]:
     """JSON data for the factor at `position` of the groups' levels. `sign` is 1 for lowest best.
 
-    The verdict is "clear", "noise" (within the seeds' spread), "unrepeated" (there are no repeats
-    to judge by) or "too_few" (no two runs differ in this key alone).
+    The verdict is "clear", "depends" (on the other keys), "noise" (within the seeds' spread),
+    "unrepeated" (there are no repeats to judge by) or "too_few" (no two runs differ in it alone).
+    `size` is the range of its values' means, and `sizes` the least and most with the others fixed.
     """
     by_others: dict[tuple[Any, ...], Match] = defaultdict(dict)
     for group in groups:
         others = group.levels[:position] + group.levels[position + 1 :]
         by_others[others][group.levels[position]] = group
     matches = [match for match in by_others.values() if len(match) > 1]
-    estimates = _estimates(_linked([{k: g for k, g in m.items() if g.values} for m in matches]))
+    linked = _linked([{k: g for k, g in m.items() if g.values} for m in matches])
+    estimates = _estimates(linked)
     levels: list[dict[str, Any]] = []
     for level in dict.fromkeys(level for match in matches for level in match):
         own = [match[level] for match in matches if level in match]
@@ -66,15 +69,41 @@ def effect(
     scored = [level for level in levels if level["mean"] is not None]
     result = {"keys": keys, "levels": levels, "runs": sum(level["runs"] for level in levels)}
     if len(scored) < 2:
-        return result | {"verdict": "too_few", "size": None, "best": None, "at_edge": False}
+        unknown = dict.fromkeys(("size", "sizes", "best"))
+        return result | unknown | {"verdict": "too_few", "at_edge": False}
     scored.sort(key=lambda level: sign * level["mean"])
-    size, verdict = abs(scored[-1]["mean"] - scored[0]["mean"]), "unrepeated"
-    if noise is not None:
-        error = noise * math.sqrt(1 / scored[0]["runs"] + 1 / scored[-1]["runs"])
-        verdict = "clear" if size > _CLEAR * error else "noise"
+    size, verdict = abs(scored[-1]["mean"] - scored[0]["mean"]), _verdict(groups, linked, estimates)
+    means = [[group.mean for group in match.values()] for match in linked]
+    sizes = sorted(max(each) - min(each) for each in means)
+    result["sizes"] = [sizes[0], sizes[-1]]
     best = min(scored, key=lambda level: level["nonfinite"] / level["runs"])
     at_edge = numeric and len(levels) > 2 and verdict != "noise" and best in (levels[0], levels[-1])
     return result | {"verdict": verdict, "size": size, "best": best["config"], "at_edge": at_edge}
+
+
+def _verdict(groups: Sequence[Group], matches: list[Match], estimates: dict[Any, float]) -> str:
+    """t tests, with Bonferroni's correction for the number of comparisons."""
+    noise = pooled(group.values for group in groups)
+    if not noise.degrees:
+        return "unrepeated"
+    own = {level: [m[level].values for m in matches if level in m] for level in estimates}
+    pairs = list(itertools.combinations(estimates, 2))
+    # One config that blew up would hide all else in the pooled noise, so each pair has its own too.
+    is_clear = any(
+        each.chance(estimates[a] - estimates[b], *(sum(map(len, own[k])) for k in (a, b)))
+        < _CHANCE / len(pairs)
+        for a, b in pairs
+        for each in (noise, pooled(own[a] + own[b]))
+    )
+    cells = sum(map(len, matches))
+    for match in matches if matches[1:] else ():
+        offsets = {level: group.mean - estimates[level] for level, group in match.items()}
+        low, high = min(offsets, key=offsets.__getitem__), max(offsets, key=offsets.__getitem__)
+        gap, counts = offsets[high] - offsets[low], (len(match[k].values) for k in (low, high))
+        matters = gap > (max(estimates.values()) - min(estimates.values())) / 2
+        if matters and noise.chance(gap, *counts) < _CHANCE / (cells * (len(match) - 1) / 2):
+            return "depends"
+    return "clear" if is_clear else "noise"
 
 
 def _linked(matches: list[Match]) -> list[Match]:

@@ -34,9 +34,11 @@ def check(
     found = [finding for own in noted for finding in own]
     counts = Counter(finding.severity for finding in found)
     tally = ", ".join(words.plural(counts[kind], kind) for kind in SEVERITIES[:2] if counts[kind])
+    if not by_run:
+        screen.note(f"no run in {folder}{' matches' if where else ''}")
     if as_json:
         screen.show_json(found)
-    else:
+    elif by_run:
         for own in noted:
             lines = [line for finding in own for line in words.finding_lines(finding)]
             screen.show([screen.paint(screen.clean(own[0].run), "bold"), *lines, ""])

@@ -8,10 +8,11 @@ from steplog.analysis.finding import Finding
 from steplog.read import cache
 from steplog.read.view import RunView
 from steplog.records.problems import SteplogError
-from steplog.sinks.webhook.post import Webhook
+from steplog.sinks.webhook.post import RefusedError, Webhook
 from steplog.sinks.webhook.shapes import Notice, Shape
 
 _NEWS_FOR = 86_400.0
+_RETRY_AFTER = 10.0
 
 
 class Notifier:
@@ -25,11 +26,14 @@ class Notifier:
         self._memo = f"told-{hashlib.sha256(url.encode()).hexdigest()[:16]}"
         self._queued: dict[str, tuple[RunView, list[object]]] = {}
         self._seen: set[str] = set()
+        self._trouble, self._retry_at = "", 0.0
 
     def look(
         self, runs: Sequence[RunView], notes: Mapping[str, Sequence[Finding]], *, last: bool
     ) -> str | None:
         """Send what is new. Returns what went wrong, if anything did; it is then tried again."""
+        if time.monotonic() < self._retry_at:
+            return self._trouble
         for run in runs:
             for finding in notes[run.name]:
                 if finding.kind in ("stalled", "killed") and finding.severity != "info":
@@ -37,7 +41,12 @@ class Notifier:
         try:
             self._webhook.send(last=last)
         except SteplogError as error:
-            return str(error)
+            if isinstance(error, RefusedError):  # the notice was dropped, so all are queued anew
+                self._seen.difference_update(self._queued)
+                self._webhook.clear()
+                self._queued.clear()
+            self._trouble, self._retry_at = str(error), time.monotonic() + _RETRY_AFTER
+            return self._trouble
         while self._queued and not self._webhook.waiting:
             run, event = self._queued.popitem()[1]
             cache.remember(run.path, self._memo, event, lambda: True)

@@ -49,6 +49,8 @@ def sweep(
         lines += ["", f"No effects: {reason}."]
     if any(len(group["runs"]) > 1 for group in found["groups"]):
         lines += ["", screen.paint("Configs, over their seeds", "bold"), *_groups(found["groups"])]
+    if ignored := ", ".join(found["ignored_keys"]):
+        lines += ["", *screen.wrapped(clean(f"Ignored, as different in every run: {ignored}"))]
     if found["unfinished"]:
         lines += ["", screen.paint("Left out", "bold"), *_unfinished(found["unfinished"], key)]
     return screen.show(lines)
@@ -68,8 +70,10 @@ def _effect(effect: dict[str, Any], found: dict[str, Any]) -> list[str]:
         verdict = f"Too few runs to tell: {cause}."
     else:
         size, noise = number(effect["size"]), number(found["noise"] or 0.0)
+        between = " to ".join(dict.fromkeys(map(number, effect["sizes"])))
         verdict = {
             "clear": f"Changes the result by {size}, against {noise} between seeds.",
+            "depends": f"Depends on the other keys: it changes the result by {between}.",
             "noise": f"Too few runs to tell a change of {size} from the {noise} between seeds.",
             "unrepeated": f"Changes the result by {size}; with no repeats, that may be noise.",
         }[effect["verdict"]]

@@ -79,7 +79,7 @@ def watch(
             if trouble and not live:
                 screen.note(trouble)
             if once:
-                return
+                raise typer.Exit(1 if trouble else 0)
             previous, took = repr(frame), time.monotonic() - began
             time.sleep(max(interval - took, took * _IDLE_SHARE / (1 - _IDLE_SHARE)))
             with contextlib.suppress(SteplogError, OSError):  # a mount may be away for a moment

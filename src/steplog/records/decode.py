@@ -1,8 +1,10 @@
 """The lines of a journal, read back as records."""
 
 import contextlib
+import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from itertools import dropwhile
 from types import MappingProxyType
 from typing import Any
 
@@ -23,6 +25,7 @@ from steplog.records.types import (
 )
 
 CONFIG_ENVELOPE = ("slug", "hostname", "git_hash", "git_tag")
+_FIRST_OF_GROUP = re.compile(r"-+ 1 -+\n((?: *\|.*\n)+)(?! *\+-\+)")
 
 
 class Decoder:
@@ -100,11 +103,16 @@ def event_record(event: Mapping[str, Any], seq: int) -> Record:
 
 
 def last_line(traceback: object) -> str | None:
-    """The line of a traceback that names the exception."""
-    lines = traceback.strip().splitlines() if isinstance(traceback, str) else []
+    """The exception that a traceback ends with, on one line. Of a group, its first exception."""
+    text = traceback.rstrip() if isinstance(traceback, str) else ""
+    if text.endswith("-" * 10) and (member := _FIRST_OF_GROUP.findall(text)):
+        text = re.sub(r"(?m)^ *\| ?", "", member[0])
+    lines = text.splitlines()
     frames = [n for n, line in enumerate(lines) if line.startswith('  File "')]
-    after = lines[frames[-1] + 1 :] if frames else lines
-    return next((line for line in after if not line.startswith(" ")), lines[-1] if lines else None)
+    after = list(dropwhile(lambda line: line[:1] == " ", lines[frames[-1] + 1 if frames else 0 :]))
+    said = [line.strip() for line in after or lines[-1:] if line.strip()]
+    # A first line that ends in a colon only introduces the cause.
+    return " ".join(said[: 2 if said[0].endswith(":") else 1]) if said else None
 
 
 def _whole(value: Any) -> int:

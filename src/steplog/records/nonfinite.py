@@ -1,8 +1,14 @@
 """Noticing the first value that is not finite, for the console and for webhooks."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
+
+_LOSS = re.compile(r"loss|(?<![a-z])(nll|xent|ce|mse|elbo|cost|objective)(?![a-z])", re.IGNORECASE)
+_NO_LOSS = re.compile(r"^watch|scale|grad|best", re.IGNORECASE)
+_VALIDATION = re.compile(r"(?<![a-z])(val|valid|validation|eval|test)(?![a-z])", re.IGNORECASE)
+_SO_FAR = re.compile(r"(?<![a-z])(best|min|max)(?![a-z])", re.IGNORECASE)
 
 
 class FirstNonfinite:
@@ -12,7 +18,7 @@ class FirstNonfinite:
     """
 
     def __init__(self) -> None:
-        self._spoke = False
+        self._spoke = self._told_of_loss = False
         self.is_looking = True
         """Whether `look` can still find anything."""
 
@@ -21,15 +27,23 @@ class FirstNonfinite:
         found = [
             key
             for key, value in (values.items() if self.is_looking else ())
-            if type(value) is float and not math.isfinite(value)
+            if type(value) is float and not math.isfinite(value) and not _is_placeholder(key, value)
         ]
-        losses = [key for key in found if "loss" in key.lower() and not key.startswith("watch")]
+        losses = [key for key in found if _LOSS.search(key) and not _NO_LOSS.search(key)]
+        if self._told_of_loss:  # of validation's, so only the training loss is still news
+            losses = [key for key in losses if not _VALIDATION.search(key)]
         if not (losses or (found and not self._spoke)):
             return None
-        self._spoke, self.is_looking = True, not losses
+        self._spoke, self._told_of_loss = True, self._told_of_loss or bool(losses)
+        self.is_looking = all(map(_VALIDATION.search, losses))
         key = (losses or found)[0]
         found.remove(key)
         value = "NaN" if math.isnan(values[key]) else values[key]
         others = f"{len(found):,} more series are" if found[1:] else found and f"{found[0]} is"
         more = f", and {others} not finite" if others else ""
         return key, f"{key} is {value} at step {step:,}{more}"
+
+
+def _is_placeholder(key: str, value: float) -> bool:
+    """A best value so far starts at infinity."""
+    return math.isinf(value) and _SO_FAR.search(key) is not None

@@ -45,6 +45,11 @@ class Webhook:
         """Whether a notice has yet to be sent."""
         return bool(self._urgent or self._plain)
 
+    def clear(self) -> None:
+        """Forget the notices that wait."""
+        self._urgent.clear()
+        self._plain.clear()
+
     def add(self, notice: Notice, *, urgent: bool = False) -> None:
         """Queue a notice for `send`."""
         queue, most = (self._urgent, _MOST_URGENT) if urgent else (self._plain, BURST)

@@ -16,7 +16,7 @@ import orjson
 from steplog.journal import files
 from steplog.records.version import __version__
 
-LAYOUT = 1
+LAYOUT = 2
 """Raise it when a parser or the cached data changes, so that old entries are not used."""
 
 _DAY = 86_400

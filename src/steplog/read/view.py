@@ -271,7 +271,7 @@ class RunView:
             if count := store.contents.damaged:
                 first = printable(store.contents.damage[0], 1000)
                 logging.getLogger("steplog.damage").warning(
-                    "steplog: skipped %d damaged record(s), the first in %s", count, first
+                    "steplog: %d damaged record(s), the first in %s", count, first
                 )
         return self._stores[origin.log.path]
 

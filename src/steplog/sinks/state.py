@@ -28,7 +28,8 @@ def save(run: RunInfo, name: str, state: Mapping[str, Any]) -> None:
 
 def may_write(run: RunInfo, path: Path) -> bool:
     """False for a path in the run's folder, once that is deleted or is another writer's."""
-    return Home(run.dir, run.id, run.attempt).allows(path)
+    has_journal = bool(run.id)  # a drop-in's sink has none
+    return not has_journal or Home(run.dir, run.id, run.attempt).allows(path)
 
 
 def _path(run: RunInfo, name: str) -> Path:

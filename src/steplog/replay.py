@@ -7,7 +7,7 @@ from pathlib import Path
 from steplog.journal import files
 from steplog.journal.attempts import read_attempts
 from steplog.journal.feed import Feed, StoredJournal
-from steplog.journal.hiding import sieve
+from steplog.journal.hiding import Sieve
 from steplog.read.find import load_run
 from steplog.read.view import RunView
 from steplog.records.problems import Problems, SteplogError, describe, require
@@ -65,7 +65,7 @@ class _Replay:
         self._attempts = read_attempts(folder)
         self._source = StoredJournal(folder)
         self._config: dict[str, object] = {}
-        self._visible = sieve(self._noting())
+        self._visible = Sieve(self._noting())
 
     def _noting(self) -> Iterable[Record]:
         def on_damage(offset: int, fault: str) -> None:

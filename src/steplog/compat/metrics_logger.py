@@ -8,8 +8,6 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
-import orjson
-
 from steplog.compat.flat import flat_fields
 from steplog.journal import files
 from steplog.journal.writer import Journal
@@ -49,9 +47,8 @@ _get_git_info = get_git_info
 
 
 def _git_prefix() -> str:
-    return (
-        "PAWN" if os.environ.get("PAWN_GIT_HASH") or os.environ.get("PAWN_GIT_TAG") else "STEPLOG"
-    )
+    given = os.environ.get("PAWN_GIT_HASH") or os.environ.get("PAWN_GIT_TAG")
+    return "PAWN" if given else "STEPLOG"
 
 
 class MetricsLogger:
@@ -79,8 +76,7 @@ class MetricsLogger:
         crew = Crew(journal, recorder, self.run_dir, problems)
         self._run = Run(self.run_dir, 0, True, problems, Writing(recorder, crew, None, redactor))
         crew.add_sampler()
-        self._origin = {"slug": self.slug, "hostname": journal.start["host"]}
-        self._origin |= {"git_hash": start["git"]["hash"], "git_tag": start["git"]["tag"]}
+        self._origin = journal.origin
         self._config: dict[str, Any] | None = {}  # None once config.json is the user's own
         self._device = device if str(device).startswith("cuda") else None
         self._resources = _Resources()
@@ -91,7 +87,7 @@ class MetricsLogger:
             own = self._captured(fields)
             if self._config is not None:
                 self._config = merge(self._config, own)
-                recorder.journal.store(files.CONFIG, _indented(self._config))
+                recorder.journal.store(files.CONFIG, files.indented(self._config))
             taken = ("type", "timestamp", "elapsed")
             own = {f"user/{key}" if key in taken else key: value for key, value in own.items()}
             recorder.log_flat({"type": "config", **own, **self._origin})
@@ -100,7 +96,7 @@ class MetricsLogger:
         """Write `config.json`, and no record. From now on only this method replaces that file."""
         self._config = None
         origin = {key: value for key, value in self._origin.items() if key != "hostname"}
-        content = _indented(self._captured(fields) | origin)
+        content = files.indented(self._captured(fields) | origin)
         if self._run._recorder:
             self._run._recorder.journal.store(files.CONFIG, content)
         else:  # final results are often written after the close
@@ -195,10 +191,6 @@ class _Resources:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Resources, ()
-
-
-def _indented(config: Mapping[str, Any]) -> bytes:
-    return orjson.dumps(config, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
 
 
 def _make_folder(parent: Path, prefix: str, ending: str) -> Path:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from steplog.journal.attempts import read_attempts
 from steplog.journal.feed import Feed, StoredJournal
-from steplog.journal.hiding import sieve
+from steplog.journal.hiding import Sieve
 from steplog.journal.recover import read_past
 from steplog.records.types import MetricRecord
 from steplog.run.run import Run
@@ -44,7 +44,8 @@ def spare(run: Run) -> Extent:
 
 def _highest_steps(folder: Path, known: dict[str, int]) -> dict[str, int]:
     journal, highest = StoredJournal(folder), dict(known)
-    for record in sieve(Feed(journal).all())(Feed(journal).all()):
+    sift = Sieve(Feed(journal).all())
+    for record in sift(Feed(journal).all()):
         if isinstance(record, MetricRecord):
             for series in record.values:
                 highest[series] = max(record.step, highest.get(series, record.step))

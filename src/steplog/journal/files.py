@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -24,6 +24,11 @@ LAUNCHES = ".launches"
 
 _BLOCK = 2**16
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+
+
+def absolute(path: str | os.PathLike[str]) -> Path:
+    """A path that a later change of the working folder does not move."""
+    return Path(os.path.abspath(os.path.expanduser(path)))
 
 
 def raise_unless_disk(error: OSError) -> None:
@@ -73,6 +78,11 @@ def sync(path: Path) -> None:
             os.fsync(fd)
         finally:
             os.close(fd)
+
+
+def indented(config: Mapping[str, Any]) -> bytes:
+    """The content of `config.json`."""
+    return orjson.dumps(config, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
 
 
 def read_json(path: Path) -> dict[str, Any] | None:

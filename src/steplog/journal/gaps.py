@@ -1,9 +1,49 @@
-"""The fields of a `gap` event."""
+"""Lines that a full disk kept out of a journal, and the `gap` events that account for them."""
 
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from steplog.journal import files
+
+_MAX_LOST_KEPT = 4 * 2**20
+
+
+class Gaps:
+    """Lines that are lost at one offset make one gap. `record` gets its fields when it ends."""
+
+    def __init__(self, record: Callable[[dict[str, Any]], None]) -> None:
+        self.lost: deque[tuple[int, int, bytes]] = deque()
+        """The newest lost lines, for the sinks: (number, offset, line)."""
+        self._record = record
+        self._count = self._bytes = 0
+        self._open: dict[str, Any] | None = None
+
+    def add(self, offset: int, line: bytes, step: int | None) -> None:
+        """Account for a line that belonged at `offset`."""
+        if self.is_over(offset):
+            self.end()
+        gap = self._open = self._open or {"offset": offset, "records": 0}
+        gap["records"] += 1
+        if step is not None:
+            gap.setdefault("first_step", step)
+            gap["last_step"] = step
+        self.lost.append((self._count, offset, line))
+        self._count += 1
+        self._bytes += len(line)
+        while self._bytes > _MAX_LOST_KEPT:
+            self._bytes -= len(self.lost.popleft()[2])
+
+    def is_over(self, size: int) -> bool:
+        """Whether a journal of this size has lines after a gap that is not yet recorded."""
+        gap = self._open
+        return gap is not None and gap["offset"] != size
+
+    def end(self) -> None:
+        """Record the lines that were lost since the last call, if any."""
+        gap, self._open = self._open, None
+        if gap:
+            self._record(gap)
 
 
 def gap_of(backlog: Sequence[tuple[int, bytes]]) -> dict[str, Any]:

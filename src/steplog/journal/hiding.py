@@ -87,18 +87,13 @@ class Sieve:
                 yield record
 
 
-def sieve(records: Iterable[Record]) -> Sieve:
-    """Read a whole journal, to learn which of its points count."""
-    return Sieve(records)
-
-
 def settled(replay: Replay) -> Iterator[Record]:
     """The records under all three rules, with each series' steps strictly rising.
 
     Only points that arrived after their series had passed their step are held in memory. Each is
     moved up to its place, as a record of its own with the `seq` it had.
     """
-    sift = sieve(replay())
+    sift = Sieve(replay())
     late: dict[str, dict[int, MetricRecord]] = defaultdict(dict)
     for record, _, behind in _split(sift(replay()) if sift.has_late_points else ()):
         for series in behind:

@@ -5,25 +5,21 @@ import math
 import os
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from steplog.journal import files, owner, recover
 from steplog.journal.appender import Appender
 from steplog.journal.attempts import read_attempts
-from steplog.journal.gaps import gap_of
+from steplog.journal.gaps import Gaps, gap_of
+from steplog.journal.shelf import Shelf
 from steplog.journal.tenure import Home, Lease
 from steplog.records.lines import Envelope
 from steplog.records.problems import Problems, describe
 from steplog.records.version import FORMAT
 
-MAX_HELD_FILES = 64 * 2**20
-_MAX_UNSYNCED = 20_000
-_MAX_LOST_KEPT = 4 * 2**20
+_SAME_IN_ALL_ATTEMPTS = ("run_id", "slug", "created")
 
 
 class Journal:
@@ -39,13 +35,9 @@ class Journal:
         """Reentrant, because a signal handler may log in the middle of `log`."""
         self.wake: Callable[[], None] = lambda: None
         """Called when something waits for `drain`."""
-        self.lost: deque[tuple[int, int, bytes]] = deque()
-        """The newest lines that found no room, for the sinks: (number, offset, line)."""
-        self.lost_count = 0
-        self._lost_bytes = 0
-        self._gap: dict[str, Any] | None = None
-        self._held_files: dict[str, bytes] = {}
-        self._unsynced: set[Path] = {folder.parent, folder}
+        self.gaps = Gaps(lambda gap: self.event("gap", **gap))
+        """Hold `lock` to end one."""
+        self._shelf = Shelf(folder)
         self._problems = problems
         self.deadline = math.inf
         """The `time.monotonic()` at which `drain` stops writing records."""
@@ -63,11 +55,9 @@ class Journal:
             self._repair()
             self.lease = Lease(self.check)
             self.metrics, self.system = (self._open(n, undo) for n in (files.METRICS, files.SYSTEM))
+            lasting = {k: v for k, v in self.past.start.items() if k in _SAME_IN_ALL_ATTEMPTS}
             self.start = {"type": "start", "format": FORMAT, "attempt": self.attempt, **start}
-            self.start |= {
-                k: v for k, v in self.past.start.items() if k in ("run_id", "slug", "created")
-            }
-            self.start |= owner.this_process()
+            self.start |= lasting | owner.this_process()
             self._home = Home(folder, self.start.get("run_id"), self.attempt)
             self.inherited = self.metrics.size, files.torn_tail(folder / files.EVENTS)[0]
             self._append_now(self.start)
@@ -118,7 +108,7 @@ class Journal:
 
         Until then a kill reads as a kill, and no other attempt can start.
         """
-        if self._held_files or self.metrics.waiting:
+        if self._shelf.waiting or self.metrics.waiting:
             self._end_offset = self.events.size
             self.events.hold(self._event_line("end", fields))
         else:
@@ -132,82 +122,58 @@ class Journal:
 
     def lose(self, line: bytes, step: int | None) -> None:
         """Account for a line that the full backlog refused."""
-        if self._gap and self._gap["offset"] != self.metrics.size:
-            self.end_gap()
-        gap = self._gap = self._gap or {"offset": self.metrics.size, "records": 0}
-        gap["records"] += 1
-        if step is not None:
-            gap.setdefault("first_step", step)
-            gap["last_step"] = step
-        self.lost.append((self.lost_count, self.metrics.size, line))
-        self.lost_count += 1
-        self._lost_bytes += len(line)
-        while self._lost_bytes > _MAX_LOST_KEPT:
-            self._lost_bytes -= len(self.lost.popleft()[2])
+        self.gaps.add(self.metrics.size, line, step)
         self._problems.report(
             "gap", f"no more records can wait for {self.folder}; new ones are lost to the journal"
         )
-
-    @property
-    def gap_is_over(self) -> bool:
-        """Whether lines were lost, later ones were kept, and `end_gap` has yet to say so."""
-        gap = self._gap
-        return gap is not None and gap["offset"] != self.metrics.size
-
-    def end_gap(self) -> None:
-        """Record the lines that were lost since the last call, if any."""
-        gap, self._gap = self._gap, None
-        if gap:
-            self.event("gap", **gap)
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         """Record the whole merged config."""
         # The side file goes first: a resume trusts it, so it must never be the older of the two.
         self.store_config(config)
+        self.record({"type": "config", "config": config, **self.origin})
+
+    @property
+    def origin(self) -> dict[str, Any]:
+        """The fields that every config line has beside the config."""
         git = self.start.get("git", {})
-        origin = {"slug": self.start.get("slug"), "hostname": self.start["host"]}
-        origin |= {"git_hash": git.get("hash"), "git_tag": git.get("tag")}
-        self.record({"type": "config", "config": config, **origin})
+        return {
+            "slug": self.start.get("slug"),
+            "hostname": self.start["host"],
+            "git_hash": git.get("hash"),
+            "git_tag": git.get("tag"),
+        }
 
     def store_config(self, config: Mapping[str, Any]) -> None:
         """Replace `config.json`."""
-        self.store(files.CONFIG, orjson.dumps(config, option=orjson.OPT_INDENT_2) + b"\n")
+        self.store(files.CONFIG, files.indented(config))
 
     def store(self, name: str, content: bytes) -> None:
         """Write a whole file, or hold it for `drain`. Raises OSError if too much is held."""
-        if self.metrics.healthy and not self._held_files and self._may_store():
+        if self.metrics.healthy and not self._shelf.waiting and self._may_store():
             try:
-                return self._write_file(name, content)
+                self._shelf.write(name, content)
+                return
             except OSError as error:
                 files.raise_unless_disk(error)
                 self._trouble(error)
-        held = sum(map(len, self._held_files.copy().values()))
-        if name != files.CONFIG and held + len(content) > MAX_HELD_FILES:
-            raise OSError(f"{MAX_HELD_FILES // 2**20} MiB of files are waiting for the disk")
-        self._held_files[name] = content
-        return self.wake()
+        self._shelf.hold(name, content)
+        self.wake()
 
     def locate(self, name: str) -> Path | bytes:
         """A stored file: its bytes while it is held, else its path."""
-        return self._held_files.get(name) or self.folder / name
+        return self._shelf.locate(name)
 
     def _may_store(self) -> bool:
         self.check()
         return self.at_home
 
-    def _write_file(self, name: str, content: bytes) -> None:
-        path = self.folder / name
-        if path.parent != self.folder:
-            path.parent.mkdir(exist_ok=True)
-        files.replace(path, content)
-        if len(self._unsynced) < _MAX_UNSYNCED:
-            self._unsynced |= {path, path.parent, self.folder}
+    def _may_drain(self) -> bool:
+        return time.monotonic() < self.deadline and self._may_store()
 
     def sync(self) -> bool:
         """Put all that was written on the disk. False if the journal is no longer there."""
-        for path in self._unsynced.copy():  # first, so that no line names a file that is lost
-            self._unsynced.discard(path)
-            files.sync(path)
+        self._shelf.sync()  # first, so that no line names a file that is lost
         for appender in self.appenders:
             appender.sync()
         return self.check()
@@ -243,12 +209,12 @@ class Journal:
     @property
     def healthy(self) -> bool:
         """Whether everything goes straight to the operating system."""
-        return not self._held_files and all(appender.healthy for appender in self.appenders)
+        return not self._shelf.waiting and all(appender.healthy for appender in self.appenders)
 
     def drain(self) -> bool:
         """Write all that waits for the disk. False if it still refuses some."""
         events_end: float = self.events.size  # first: an end that comes later follows later lines
-        done = self._try(self._drain_files)
+        done = self._try(lambda: self._shelf.drain(self._may_drain))
         done &= self._try(lambda: self.metrics.drain(lambda: self.deadline))
         before = events_end if done else min(events_end, self._end_offset)
         done &= self._try(lambda: self.events.drain(before=before))
@@ -261,15 +227,6 @@ class Journal:
             files.raise_unless_disk(error)
             self.report(error)
             return False
-
-    def _drain_files(self) -> bool:
-        for name, content in self._held_files.copy().items():
-            if time.monotonic() >= self.deadline or not self._may_store():
-                return False
-            self._write_file(name, content)
-            if self._held_files[name] is content:
-                del self._held_files[name]
-        return True
 
     def _trouble(self, error: OSError | None) -> None:
         if error:

@@ -31,7 +31,7 @@ def load(path: str | os.PathLike[str] = "runs", where: str | None = None) -> Run
 
 def scan(path: str | os.PathLike[str], known: RunSet | None = None) -> RunSet:
     """The runs below a folder. Those of an earlier scan are refreshed, not read anew."""
-    root = absolute(path)
+    root = files.absolute(path)
     if not root.exists():
         raise SteplogError(f"{root} does not exist")
     if not root.is_dir():
@@ -59,7 +59,7 @@ def load_run(path: str | os.PathLike[str]) -> RunView:
 
     Raises SteplogError if there is none, or if its format is newer than this version's.
     """
-    place = absolute(path)
+    place = files.absolute(path)
     if not place.exists():
         raise SteplogError(f"{place} does not exist")
     try:
@@ -67,11 +67,6 @@ def load_run(path: str | os.PathLike[str]) -> RunView:
         return RunView(log, clean_text(log.path.name))
     except OSError as error:
         raise SteplogError(f"cannot read {place} ({describe(error)})") from error
-
-
-def absolute(path: str | os.PathLike[str]) -> Path:
-    """A path that a later change of the working folder does not move."""
-    return Path(os.path.abspath(os.path.expanduser(path)))
 
 
 def _log_at(place: Path) -> Log:

@@ -11,7 +11,7 @@ import polars as pl
 
 from steplog.journal import files
 from steplog.journal.writer import Journal
-from steplog.read.find import absolute, load_run
+from steplog.read.find import load_run
 from steplog.read.records import records_of
 from steplog.read.view import RunView
 from steplog.records.config import capture_config
@@ -27,7 +27,7 @@ def mirror(run: RunView, parent: Path | None) -> Path:
     source = clean_text(str(run.path.resolve()))
     parent = parent or _state_folder() / hashlib.sha256(source.encode()).hexdigest()[:12]
     name = run.path.name if run.path.is_dir() else f"{run.dir.name}-{run.path.stem}"
-    place = absolute(parent / name.encode(errors="replace").decode().replace("?", "_"))
+    place = files.absolute(parent / name.encode(errors="replace").decode().replace("?", "_"))
     copy = load_run(place) if (place / files.EVENTS).exists() else None
     if copy and not (copy.attempts and copy.attempts[0].provenance.get("source") == source):
         raise SteplogError(f"{place} holds another run; choose another folder")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from steplog.journal import files
 from steplog.progress.display import STYLES
 from steplog.records.config import check_config
 from steplog.records.plain import clean_text
@@ -68,7 +69,7 @@ def as_folder(value: object) -> Path:
     text = os.fsdecode(value)
     if "\0" in text or "://" in text:
         raise ValueError(f"dir must be a folder on a local or mounted disk, not {text!r:.100}")
-    return Path(os.path.abspath(os.path.expanduser(text)))
+    return files.absolute(text)
 
 
 def as_tags(value: object) -> list[str]:

@@ -135,7 +135,7 @@ class Crew:
             try:
                 self._recorder.log_watched()
                 self._recorder.waiting.settle(time.monotonic() + timeout / 2, give_up=True)
-                journal.end_gap()
+                journal.gaps.end()
                 journal.end(state=state, step=self._recorder.step, traceback=traceback)
             finally:
                 journal.lock.release()

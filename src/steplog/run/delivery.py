@@ -64,7 +64,7 @@ class Delivery:
             journal.folder,
             pause=self._pause,
             must_yield=self._must_yield,
-            lost=journal.lost,
+            lost=journal.gaps.lost,
         )
         self._writing, self._flushing = _Retry(), _Retry()
         self._tried_open = self._given_up = self._routine_flush = False

@@ -16,6 +16,7 @@ _RETRY_AT_CLOSE = 0.1
 _SUMMARY_SHARE = 0.02
 _SUMMARY_AT_CLOSE = (0.015, 1.0)
 _SUMMARY_BYTES_A_SECOND = 25e6
+_FROM_THE_START = ("format", "run_id", "attempt", "host", "pid")
 
 
 class Keeper:
@@ -66,10 +67,8 @@ class Keeper:
                 drained = self._drain_to_the_end()
                 synced = self._journal.sync()
             finally:
-                if (
-                    not summarised.wait(time.monotonic() + 4 * most)
-                    or self._journal.metrics.waiting
-                ):
+                is_current = summarised.wait(time.monotonic() + 4 * most)
+                if not is_current or self._journal.metrics.waiting:
                     self._summary_json = None
                 self._heart.submit(last_status, last=True).wait(math.inf)
             return drained and synced
@@ -100,9 +99,10 @@ class Keeper:
         journal = self._journal
         self._problems.release()
         drained = journal.drain()
-        if drained and journal.gap_is_over and journal.lock.acquire(blocking=False):
+        gap_is_over = drained and journal.gaps.is_over(journal.metrics.size)
+        if gap_is_over and journal.lock.acquire(blocking=False):
             try:
-                journal.end_gap()
+                journal.gaps.end()
             finally:
                 journal.lock.release()
         if time.monotonic() >= self._sync_at and not self._disk.wanted:
@@ -119,9 +119,7 @@ class Keeper:
         journal.check()
         if not journal.at_home:
             return
-        status = {
-            name: journal.start[name] for name in ("format", "run_id", "attempt", "host", "pid")
-        }
+        status = {name: journal.start[name] for name in _FROM_THE_START}
         status |= {"state": state, **self._progress(), "summary": self._summary_json}
         try:
             files.replace(journal.folder / files.STATUS, journal.envelope.line(status))

@@ -14,7 +14,7 @@ await build({
   outdir,
   bundle: true,
   minify: true,
-  target: ["es2022", "chrome111", "firefox113", "safari16.4"],
+  target: ["es2022", "chrome111", "firefox121", "safari16.4"],
   banner: {
     js: `/*! This bundle includes:\n\n${notices.join("\n\n")}\n*/`.replaceAll("\r", ""),
     css: "/*! Includes uPlot's styles, under the MIT licence whose notice is in app.js. */",

@@ -8,7 +8,7 @@ import { RunPage } from "./pages/RunPage";
 import { SweepPage } from "./pages/SweepPage";
 import { Empty, Pending } from "./parts/controls";
 import { RunsPane } from "./runs/RunsPane";
-import { type Board, board, outage } from "./state/board";
+import { type Board, board, outage, releaseFindings } from "./state/board";
 import { highlighted, useSelection } from "./state/selection";
 import { useStore } from "./state/store";
 import { type View, view } from "./state/view";
@@ -27,6 +27,7 @@ function Body(props: { board: Board; view: View }) {
   useEffect(() => {
     recover();
     highlighted.set("");
+    if (PAGES.has(tab)) releaseFindings();
   }, [tab]);
   if (failure) return <Pending error={reason(failure)} />;
   const Page = PAGES.get(tab) ?? ChartsPage;
@@ -50,8 +51,10 @@ export function App() {
       <main>
         {known?.runs.size ? (
           <Body board={known} view={current} />
-        ) : !known || known.waiting ? (
+        ) : !known && failure ? (
           <Pending error={failure} />
+        ) : !known || known.waiting ? (
+          <Empty title="Reading the runs…">A long log takes a while the first time only.</Empty>
         ) : (
           <Empty title={`There are no runs in ${folder} yet`}>
             They appear here as they start. Logs of TensorBoard, Lightning, Transformers and

@@ -1,5 +1,6 @@
 """`steplog ui` and `steplog report`."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -37,18 +38,19 @@ def ui(
     from steplog.ui import address, page
 
     options._must_exist(folder)
+    for module in ("polars", "starlette", "uvicorn"):
+        if not find_spec(module):  # importing them can wait until the browser is on its way
+            require(module, "view")
     document = page.dashboard()
     with address.listen(host, port) as place:
-        for module in ("polars", "starlette", "uvicorn"):
-            require(module, "view")
-        from steplog.ui.app import serve
-
         if port is None and place.port != address.USUAL_PORT:
             screen.note(f"port {address.USUAL_PORT} is in use, so this is on {place.port}")
         screen.no_status()
         print(f"{screen.clean(folder)} is at {place.url}  (Ctrl-C stops it)", flush=True)
         if not no_open:
             address.open_browser(place.url)
+        from steplog.ui.app import serve
+
         serve(folder, document, place, allow_host or ())
 
 

@@ -1,13 +1,11 @@
 """The questions that the page asks. They are internal: only `web/src/data/live.ts` asks them."""
 
-import json
 import math
 from collections.abc import Callable
-from itertools import zip_longest
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, repeat
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import orjson
+from typing import Any
 
 from steplog.analysis.compare import compare
 from steplog.analysis.plain import strict
@@ -16,24 +14,10 @@ from steplog.read.query import select
 from steplog.read.view import RunView
 from steplog.records.problems import SteplogError
 from steplog.ui import curves, details, media
-from steplog.ui.catalog import Catalog
+from steplog.ui.answers import File
+from steplog.ui.catalog import THREADS, Catalog
 from steplog.ui.overview import Overview
 from steplog.ui.query import Query
-
-
-class File(NamedTuple):
-    """An answer that is not JSON."""
-
-    content: bytes
-    media_type: str
-
-
-def encode(data: Any) -> bytes:
-    """JSON, also of what orjson refuses: a huge integer, or a path that is not UTF-8."""
-    try:
-        return orjson.dumps(data, default=list)  # orjson does not know a NamedTuple
-    except orjson.JSONEncodeError:
-        return json.dumps(strict(data), default=str).encode()
 
 
 class Api:
@@ -70,12 +54,17 @@ class Api:
 
     def _curves(self, query: Query) -> list[dict[str, Any]]:
         key, window, system = query.text("key"), _window(query), query.flag("system")
-        names, found = query.some("run"), []
-        for name, cursor in zip_longest(names, query.all("cursor")[: len(names)], fillvalue=""):
-            run = self._catalog.run(name)
+        names = query.some("run")
+        if len(set(names)) < len(names):
+            raise SteplogError("a run is named twice")
+
+        def one(run: RunView, cursor: str) -> dict[str, Any]:
             curve = curves.curve(run, curves.points(run, key, system=system), window, cursor)
-            found.append(curve | {"marks": [] if system else details.marks(run)})
-        return found
+            return curve | {"marks": [] if system else details.marks(run)}
+
+        runs = [self._catalog.run(name) for name in names]
+        with ThreadPoolExecutor(THREADS) as pool:
+            return list(pool.map(one, runs, chain(query.all("cursor"), repeat(""))))
 
     def _csv(self, query: Query) -> File:
         text = details.csv(self._run(query), query.some("key"), system=query.flag("system"))

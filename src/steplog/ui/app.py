@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,12 @@ from starlette.types import Receive, Scope, Send
 
 from steplog.records.problems import SteplogError, describe
 from steplog.ui.address import Place
-from steplog.ui.api import Api, File, encode
+from steplog.ui.answers import File, encode
 from steplog.ui.guard import Guard
 from steplog.ui.page import Page
 from steplog.ui.query import Query
 
+_NO_SUCH_PAGE = "there is no such page; the dashboard's address ends in /"
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'none'; sandbox",
@@ -29,34 +32,53 @@ _HEADERS = {
 }
 
 Route = Callable[[Query], Any]
+Routes = dict[str, Route]
 
 
 class _Desk:
-    """One thread, which answers in turn. A question whose asker has left is dropped."""
+    """One thread, which answers in turn. A question whose asker has left is dropped.
 
-    def __init__(self, name: str) -> None:
-        self.thread = ThreadPoolExecutor(1, f"steplog-{name}")
+    The thread also makes its routes, so the page is served while it imports polars.
+    """
+
+    def __init__(self, routes: Callable[[], Routes]) -> None:
+        self._routes = cache(routes)
+        self._thread = ThreadPoolExecutor(1, "steplog-ui")
         self._turn = asyncio.Lock()
 
-    async def answer(self, route: Route, request: Request) -> Response:
+    def submit(self, name: str, query: Query) -> Future[Response]:
+        return self._thread.submit(self._answer, name, query)
+
+    async def answer(self, name: str, request: Request) -> Response:
         async with self._turn:
             if await request.is_disconnected():
                 return Response(status_code=204)
             query = Query(request.query_params.multi_items())
-            return await asyncio.wrap_future(self.thread.submit(_answer, route, query))
+            return await asyncio.wrap_future(self.submit(name, query))
+
+    def _answer(self, name: str, query: Query) -> Response:
+        try:
+            if name not in self._routes():
+                return _refusal(404, _NO_SUCH_PAGE)
+            result = self._routes()[name](query)
+        except SteplogError as error:
+            return _refusal(400, describe(error))
+        except Exception as error:
+            logging.getLogger("steplog").exception("steplog: a request failed: %s", describe(error))
+            return _refusal(500, describe(error))
+        if isinstance(result, File):
+            return Response(result.content, media_type=result.media_type)
+        return Response(encode(result), media_type="application/json")
 
 
 class App:
     """An ASGI application. Only the end of a path counts, so any proxy's prefix may precede it."""
 
     def __init__(self, folder: Path, page: Page, guard: Guard) -> None:
-        self._folder, self._page, self._guard = folder, page, guard
-        reading = _Desk("read")
-        self._routes = {name: (reading, route) for name, route in Api(folder).routes.items()}
-        self._routes["findings"] = _Desk("findings"), self._findings
-        self._inspector: Any = None
-        # The first look at the folder overlaps with the browser's start.
-        reading.thread.submit(_answer, self._routes["overview"][1], Query(()))
+        self._page, self._guard = page, guard
+        self._reading = _Desk(partial(_reading_routes, folder))
+        self._finding = _Desk(partial(_finding_routes, folder))
+        self._reading.submit("overview", Query(()))  # it overlaps with the browser's start
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         response = await self._respond(Request(scope, receive))
@@ -67,41 +89,40 @@ class App:
     async def _respond(self, request: Request) -> Response:
         host, token = request.headers.get("host", ""), request.query_params.get("token", "")
         if refusal := self._guard.refusal(host, token):
-            return PlainTextResponse(refusal, 403)
+            return _refusal(403, refusal)
         if request.method not in ("GET", "HEAD"):
-            return PlainTextResponse("the dashboard only reads", 405, {"Allow": "GET, HEAD"})
+            return _refusal(405, "the dashboard only reads")
         parent, _, name = request.scope["path"].rpartition("/")
         if not name:
             policy = {"Content-Security-Policy": f"{self._page.policy}; frame-ancestors 'self'"}
             return Response(self._page.html, 200, policy, "text/html")
-        if parent.endswith("/api") and name in self._routes:
-            desk, route = self._routes[name]
-            return await desk.answer(route, request)
-        return PlainTextResponse("there is no such page; the dashboard's address ends in /", 404)
-
-    def _findings(self, query: Query) -> Any:
-        if self._inspector is None:  # imported this late, the detectors delay no chart
-            from steplog.ui.inspector import Inspector
-
-            self._inspector = Inspector(self._folder)
-        return self._inspector.since(query.text("since", ""))
+        if not parent.endswith("/api"):
+            return _refusal(404, _NO_SUCH_PAGE)
+        return await (self._finding if name == "findings" else self._reading).answer(name, request)
 
 
-def _answer(route: Route, query: Query) -> Response:
-    try:
-        result = route(query)
-    except SteplogError as error:
-        return PlainTextResponse(describe(error).encode(errors="backslashreplace"), 400)
-    except Exception as error:
-        logging.getLogger("steplog").exception("steplog: a request failed: %s", describe(error))
-        return PlainTextResponse(describe(error).encode(errors="backslashreplace"), 500)
-    if isinstance(result, File):
-        return Response(result.content, media_type=result.media_type)
-    return Response(encode(result), media_type="application/json")
+def _reading_routes(folder: Path) -> Routes:
+    from steplog.ui.api import Api
+
+    return Api(folder).routes
+
+
+def _finding_routes(folder: Path) -> Routes:
+    from steplog.ui.inspector import Inspector
+
+    inspector = Inspector(folder)
+    return {"findings": lambda query: inspector.since(query.text("since", ""))}
+
+
+def _refusal(status: int, reason: str) -> Response:
+    allowed = {"Allow": "GET, HEAD"} if status == 405 else None
+    return PlainTextResponse(reason.encode(errors="backslashreplace"), status, allowed)
 
 
 def serve(folder: Path, page: Page, place: Place, allowed: Iterable[str]) -> None:
     """Answer until Ctrl-C."""
+    # Importing polars makes many objects and no garbage, and would be collected over and over.
+    gc.set_threshold(50_000)
     config = uvicorn.Config(
         App(folder, page, Guard(place.token, allowed)),
         http="h11",

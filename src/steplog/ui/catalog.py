@@ -1,7 +1,9 @@
 """The runs that the dashboard has open. One thread uses it, since views are not thread-safe."""
 
+import os
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from steplog.read import cache
@@ -9,6 +11,10 @@ from steplog.read.runset import RunSet
 from steplog.read.view import RunView
 from steplog.records.problems import SteplogError, describe
 from steplog.ui.confine import confined_scan
+from steplog.ui.wide import summarise_lazily
+
+THREADS = min(4, os.cpu_count() or 1)
+"""Polars releases the GIL, so several runs are read at once, each by one thread."""
 
 _MOST_OPEN = 128
 _SHORTEST_REST = 0.25
@@ -41,22 +47,23 @@ class Catalog:
             self._all = confined_scan(self.folder, self._all)
             self._by_name = {run.name: run for run in self._all}
         known = {run.path for run in self.ready}
-        ready, self.waiting, parsing = [], [], 0.0
-        for run in self._all:
-            if run.name in self._all.skipped:
-                continue
-            is_slow = run.path not in known and not _is_summarised(run)
-            if is_slow and parsing > budget:
-                self.waiting.append(run)
-                continue
-            before = self._clock()
-            if self._summarise(run):
-                ready.append(run)
-            parsing += (self._clock() - before) * is_slow
+        runs = [run for run in self._all if run.name not in self._all.skipped]
+        slow = [run for run in runs if run.path not in known and not _is_quick(run)]
+        for run in set(runs).difference(slow):
+            self._note(run, _summarise(run))
+        scanned = self._clock()
+        with ThreadPoolExecutor(THREADS) as pool:
+            while slow:
+                some, slow = slow[:THREADS], slow[THREADS:]
+                for run, failure in zip(some, list(pool.map(_summarise, some)), strict=True):
+                    self._note(run, failure)
+                if self._clock() - scanned >= budget:
+                    break
+        self.waiting, unread = slow, set(slow)
+        ready = [run for run in runs if run not in unread and run.name not in self._all.skipped]
         self.ready = RunSet(ready, self._all.skipped)
         if is_due:
-            now = self._clock()
-            self._next_scan = now + max(_SHORTEST_REST, _REST_FACTOR * (now - began - parsing))
+            self._next_scan = self._clock() + max(_SHORTEST_REST, _REST_FACTOR * (scanned - began))
         return True
 
     def run(self, name: str) -> RunView:
@@ -67,16 +74,11 @@ class Catalog:
         self._keep_open(run)
         return run
 
-    def _summarise(self, run: RunView) -> bool:
-        had_points = bool(run._stores)
-        try:
-            _ = run._stats, run.config, run.step, run.total_steps
-        except (SteplogError, OSError) as error:
-            self._all.skipped[run.name] = describe(error)
-            return False
-        if run._stores and not had_points:
+    def _note(self, run: RunView, failure: str | None) -> None:
+        if failure is not None:
+            self._all.skipped[run.name] = failure
+        elif run._stores and run.path not in self._open:
             self._keep_open(run)
-        return True
 
     def _keep_open(self, run: RunView) -> None:
         """Memory holds the points of the runs that were used last. The cache has the others'."""
@@ -88,11 +90,28 @@ class Catalog:
 def release(run: RunView) -> None:
     """Forget a run's points, unless it is running and would be parsed again at once."""
     if run.state != "running":
-        run._stores.clear()
+        run._release()
+
+
+def _summarise(run: RunView) -> str | None:
+    """Read what the table shows of a run, or say why that cannot be done."""
+    try:
+        if "_stats" not in vars(run) and not _is_summarised(run):
+            summarise_lazily(run)
+        _ = run._stats, run.config, run.step, run.total_steps
+    except (SteplogError, OSError) as error:
+        return describe(error)
+    return None
+
+
+def _is_quick(run: RunView) -> bool:
+    """Whether its row needs no parsing. Without an end record, its last step is in the journal."""
+    has_step = any(attempt.end for attempt in run._origin.attempts[-1:])
+    return (has_step or bool(cache.recall(run.path, "step", run._stamp))) and _is_summarised(run)
 
 
 def _is_summarised(run: RunView) -> bool:
-    attempts, size = run._origin.attempts, sum(stamp[0] for stamp in run._stamp.values())
-    if attempts and attempts[-1].end and run._origin.summary(size) is not None:
+    size = sum(stamp[0] for stamp in run._stamp.values())
+    if not run._writers and run._origin.summary(size) is not None:
         return True
     return cache.recall(run.path, "stats", run._stamp) is not None

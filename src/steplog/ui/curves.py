@@ -13,7 +13,7 @@ from steplog.records.lines import unix_time
 AXES = {"step": "step", "elapsed": "elapsed", "clock": "time"}
 SERIES_AXIS = "key:"
 
-_AUTO_POINTS = 200
+_AUTO_POINTS = 120
 _EMPTY = pl.Schema(
     {"step": pl.Int64, "elapsed": pl.Float64, "time": pl.Float64, "value": pl.Float64}
 )
@@ -56,23 +56,20 @@ def system_points(run: RunView) -> dict[str, pl.DataFrame]:
 
 def curve(run: RunView, rows: pl.DataFrame, window: Window, cursor: str = "") -> dict[str, Any]:
     """With the `cursor` of an earlier answer, only the `tail` after it, if the rest still holds."""
-    rows = _with_x(run, rows.with_columns(pl.col("value").cast(pl.Float64)), window)
-    is_finite = rows["value"].is_finite()
-    good, bad = rows.filter(is_finite), rows.filter(~is_finite)
+    rows = _with_x(run, rows, window)
+    good, bad = _split(rows, rows["value"].is_finite())
     weight = auto_weight(good.height) if window.weight is None else window.weight
-    good = good.with_columns(smooth=smoothed(good["value"], weight))
+    good = good.hstack([smoothed(good["value"], weight).alias("smooth")])
     is_sorted = good["x"].is_sorted()
     good = _within(good if is_sorted else good.sort("x", maintain_order=True), window)
-    bad = bad.filter(pl.col("x").is_between(window.low, window.high))
 
     total, kept = good.height, _still_held(good, cursor) if is_sorted else 0
     buckets = math.ceil(window.buckets * (total - kept) / total) if kept else window.buckets
-    place = pl.col("x").log() if window.log else pl.col("x")
-    sent = extremes(good.slice(kept).with_columns(place=place), max(buckets, 1), "place")
-    bad = first_in_each_span(bad, "x", window.buckets)
+    place = good["x"].log() if window.log else good["x"]
+    sent = extremes(good.hstack([place.alias("place")]).slice(kept), max(buckets, 1), "place")
     return {
         **{name: sent[name].to_list() for name in ("x", "step", "value", "smooth")},
-        "nonfinite": [(x, at, str(v)) for x, at, v in bad.select("x", "step", "value").rows()],
+        "nonfinite": _nonfinite(bad, window) if bad.height else [],
         "total": total,
         "tail": kept > 0,
         "cursor": _cursor(good),
@@ -90,14 +87,27 @@ def first_in_each_span(rows: pl.DataFrame, x: str, spans: int) -> pl.DataFrame:
 
 
 def _with_x(run: RunView, rows: pl.DataFrame, window: Window) -> pl.DataFrame:
+    """The columns x, step and value, of the rows that have a place on the axis."""
     if window.x in AXES:
-        rows = rows.with_columns(x=pl.col(AXES[window.x]).cast(pl.Float64))
+        x = rows[AXES[window.x]]
     else:  # the other series' latest value, since it need not be logged at the same steps
-        other = points(run, window.x.removeprefix(SERIES_AXIS))
-        other = other.select("step", x=pl.col("value").cast(pl.Float64))
-        rows = rows.join_asof(other, on="step", check_sortedness=False)
-    usable = rows["x"].is_finite() & (rows["x"] > (0 if window.log else -math.inf))
-    return rows.select("x", "step", "value").filter(usable)
+        other = points(run, window.x.removeprefix(SERIES_AXIS)).select("step", x="value")
+        x = rows.join_asof(other, on="step", check_sortedness=False)["x"]
+    x = x.cast(pl.Float64).alias("x")
+    usable = x.is_finite() & (x > 0) if window.log else x.is_finite()
+    placed = pl.DataFrame([x, rows["step"], rows["value"].cast(pl.Float64)])
+    return _split(placed, usable.fill_null(False))[0]
+
+
+def _split(rows: pl.DataFrame, test: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The rows that pass and those that fail. Nearly always all pass, and nothing is copied."""
+    return (rows, rows.clear()) if test.all() else (rows.filter(test), rows.filter(~test))
+
+
+def _nonfinite(rows: pl.DataFrame, window: Window) -> list[tuple[float, int, str]]:
+    rows = rows.filter(pl.col("x").is_between(window.low, window.high))
+    kept = first_in_each_span(rows, "x", window.buckets)
+    return [(x, step, str(value)) for x, step, value in kept.rows()]
 
 
 def _within(rows: pl.DataFrame, window: Window) -> pl.DataFrame:

@@ -11,6 +11,7 @@ from steplog.read.goals import by_importance
 from steplog.read.view import RunView
 from steplog.records.names import leaves
 from steplog.ui.curves import system_points
+from steplog.ui.wide import MOST_AT_ONCE, LazyStats
 
 _DEATHS = ("failed", "killed", "preempted", "interrupted")
 _MOST_ALERTS = 500
@@ -29,8 +30,10 @@ def marks(run: RunView) -> list[dict[str, Any]]:
     return [{"kind": kind, "step": at, "text": text} for kind, at, text in found if at is not None]
 
 
-def details(run: RunView) -> dict[str, Any]:
-    """JSON data for a run's page."""
+def details(run: RunView, *, whole: bool = False) -> dict[str, Any]:
+    """JSON data for a run's page. Unless it must be `whole`, a wide run lists its main series."""
+    keys = by_importance(run._stats)
+    listed = keys[:MOST_AT_ONCE] if isinstance(run._stats, LazyStats) and not whole else keys
     found = {
         "name": run.name,
         "format": run.format,
@@ -39,10 +42,8 @@ def details(run: RunView) -> dict[str, Any]:
         "total": run.total_steps,
         "tags": run.tags,
         "config": list(leaves(run.config)),
-        "metrics": [
-            {"key": key, "last": run.last(key), "best": run.best(key)}
-            for key in by_importance(run._stats)
-        ],
+        "metrics": [{"key": key, "last": run.last(key), "best": run.best(key)} for key in listed],
+        "unlisted": len(keys) - len(listed),
         "attempts": [_attempt(attempt) for attempt in run.attempts],
         "ledger": ledger(run.attempts),
         "alerts": [{"step": alert.step, "message": alert.message} for alert in run.alerts],

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import orjson
-import polars as pl
 
 from steplog.analysis.plain import strict
 from steplog.read.suggest import UnknownNameError
@@ -15,6 +14,7 @@ from steplog.records.image import _SIGNATURES, Image
 from steplog.records.problems import SteplogError, describe
 from steplog.records.text import Table, Text
 from steplog.ui.confine import read_inside
+from steplog.ui.wide import long_points
 
 MOST_HISTOGRAMS = 120
 _MOST_ROWS = 500
@@ -26,10 +26,9 @@ def media_keys(run: RunView) -> list[tuple[str, str]]:
     """Each series of objects, with the type of its last one."""
     found = {}
     for store in run._all_stores():
-        # One pass for all keys: `watch` logs thousands.
-        rows = store._use(lambda store=store: store._points.long())  # type: ignore[misc]
-        last = rows.drop_nulls("object").group_by("key", maintain_order=True).last()
-        for key, text in last.select("key", pl.col("object")).iter_rows():
+        rows = long_points(store).drop_nulls("object")
+        last = rows.group_by("key", maintain_order=True).last()
+        for key, text in last.select("key", "object").iter_rows():
             fields = orjson.loads(text)
             kind = fields.get("_type") if isinstance(fields, dict) else None
             found[key] = kind if kind in _TYPES else "text"

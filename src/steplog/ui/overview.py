@@ -9,13 +9,12 @@ from typing import Any
 from steplog.analysis.plain import strict
 from steplog.analysis.sweep import _factors
 from steplog.analysis.table import Table, goal_of, hashable, short_names, tabulate
-from steplog.read.find import absolute
-from steplog.read.goals import by_importance, guess_goal, metric_of, split_of, words
+from steplog.read.goals import by_importance, guess_goal, is_loss, metric_of, split_of, words
 from steplog.read.view import RunView
 from steplog.ui.catalog import Catalog
 
 _MOST_CONFIG_COLUMNS = 24
-_BUDGET = 0.3
+_BUDGET = 0.5
 _SCHEDULES = frozenset({"lr", "learning", "epoch", "scale"})
 
 
@@ -31,7 +30,9 @@ class Overview:
 
     def since(self, version: str) -> dict[str, Any]:
         """The parts and rows that changed after an earlier answer's `version`."""
-        if self._catalog.update(_BUDGET) or not self._version:
+        # A page that has nothing yet is given what has been read, and not made to wait for more.
+        is_enough = self._version and not version and self._catalog.waiting
+        if not is_enough and (self._catalog.update(_BUDGET) or not self._version):
             parts, rows = describe(self._catalog, self._catalog.ready)
             self._version += 1
             self._parts = self._dated(parts, self._parts)
@@ -77,7 +78,7 @@ def describe(
         for run in runs
     ]
     parts = {
-        "folder": absolute(catalog.folder).name,
+        "folder": os.path.basename(os.path.abspath(catalog.folder)),
         "order": [run.name for run in table.runs],
         "columns": {
             "config": [{"key": key, "title": titles[key]} for key in shown],
@@ -114,8 +115,7 @@ def _layout(
                 "id": metric,
                 "keys": own,
                 "goal": next(filter(None, (goals.get(k) or guess_goal(k) for k in own)), None),
-                # Learning rates differ by orders of magnitude on purpose.
-                "clip": _SCHEDULES.isdisjoint(words(metric)),
+                "schedule": not _SCHEDULES.isdisjoint(words(metric)) and not is_loss(metric),
             }
         )
     return {"charts": charts, "keysets": keysets}

@@ -20,7 +20,7 @@ from steplog.read.query import select
 from steplog.read.view import RunView
 from steplog.records.problems import SteplogError
 from steplog.ui import curves, details, media, overview, page
-from steplog.ui.api import encode
+from steplog.ui.answers import encode
 from steplog.ui.catalog import Catalog, release
 from steplog.ui.inspector import examine, worst_first
 
@@ -95,7 +95,7 @@ class _Packer:
     def pack(self, run: RunView) -> dict[str, Any]:
         keys = media.media_keys(run)
         return {
-            "details": details.details(run),
+            "details": details.details(run, whole=True),
             "marks": details.marks(run),
             "series": [self._series(key, curves.points(run, key)) for key in run._stats],
             "system": [self._series(*item) for item in curves.system_points(run).items()],

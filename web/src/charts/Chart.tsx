@@ -52,7 +52,7 @@ export function Chart({ spec, runs, has, settings, logY = false, children }: Pro
   const [saving, setSaving] = useState({ isBusy: false, error: "" });
   const { keys } = spec;
   const { lines, wanted, isComplete, logged, shown, ...loaded } = useLines(
-    keys,
+    spec,
     runs,
     has,
     settings,

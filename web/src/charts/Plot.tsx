@@ -32,14 +32,14 @@ function closest(found: Reading[], scale: Scale, x: number, y: number): Reading 
 
 /** A chart's canvas, and what the pointer and the keys do on it. */
 export function Plot({ spec, lines, settings, logY, isComplete }: Props) {
-  const { x: axis, logX, focus, at, clip, zoom, setZoom } = settings;
+  const { x: axis, logX, focus, at, zoom, setZoom } = settings;
   const strong = useStore(highlighted) || focus;
   const [from, to] = zoom ?? [];
-  const { goal, clip: mayClip } = spec;
+  const [goal, clip] = [spec.goal, settings.clip && !spec.schedule];
   const ranges = useMemo(() => {
     const x: Range = from === undefined || to === undefined ? xRange(lines, logX) : [from, to];
-    return { x, y: yRange(lines, { x, log: logY, clip: clip && mayClip, goal, focus }) };
-  }, [lines, from, to, logX, logY, clip, mayClip, goal, focus]);
+    return { x, y: yRange(lines, { x, log: logY, clip, goal, focus }) };
+  }, [lines, from, to, logX, logY, clip, goal, focus]);
   const picture = useMemo<Picture>(
     () => ({ ...ranges, paint: (context, scale) => paint(context, scale, lines, strong, at) }),
     [ranges, lines, strong, at],

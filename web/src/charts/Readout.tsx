@@ -5,7 +5,8 @@ import { Store, useStore } from "../state/store";
 import type { Scale } from "./frame";
 import type { Line } from "./lines";
 
-const MOST_ROWS = 9;
+const MOST_ROWS = 10;
+const MOST_COLUMNS = 3;
 const NEAR = 6;
 
 /** Where the cursor is on all charts. `name` is the line that it is closest to on its own. */
@@ -65,7 +66,13 @@ export function Readout({ chart, axis, keys, lines, scale }: Props) {
 
   const found = readings(lines, place.x, scale);
   const own = found.filter(({ line }) => line.name === place.name);
-  const byValue = [...found].sort((a, b) => a.line.style - b.line.style || b.y - a.y);
+  // Logs of several tools spell one metric in many ways. Then the closest run's spellings will do.
+  const columns = [...keys.entries()].filter(
+    ([style]) => keys.length <= MOST_COLUMNS || own.some(({ line }) => line.style === style),
+  );
+  const byValue = found
+    .filter(({ line }) => columns.some(([style]) => style === line.style))
+    .sort((a, b) => a.line.style - b.line.style || b.y - a.y);
   const names = [...new Set(byValue.map(({ line }) => line.name))];
   const middle = names.indexOf(place.name) - (MOST_ROWS >> 1);
   const first = Math.max(0, Math.min(middle, names.length - MOST_ROWS));
@@ -114,7 +121,7 @@ export function Readout({ chart, axis, keys, lines, scale }: Props) {
             <thead>
               <tr>
                 <th>{position(axis, place.x)}</th>
-                {keys.map((key) => (
+                {columns.map(([, key]) => (
                   <th key={key} class="number">
                     {key}
                   </th>
@@ -129,7 +136,7 @@ export function Readout({ chart, axis, keys, lines, scale }: Props) {
                     <td>
                       <Swatch colour={row[0]?.line.colour ?? ""} /> {name}
                     </td>
-                    {keys.map((key, n) => (
+                    {columns.map(([n, key]) => (
                       <Cell key={key} reading={row.find(({ line }) => line.style === n)} />
                     ))}
                   </tr>

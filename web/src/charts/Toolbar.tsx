@@ -11,6 +11,12 @@ const AXES = [
 ] as const;
 const SIGN_NAMES = { resume: "resumed", alert: "alert", death: "died", clipped: "clipped" };
 
+export const ResetZoom = () => (
+  <button type="button" class="primary" onClick={() => zoomTo(null)}>
+    <Icon name="close" /> Reset zoom
+  </button>
+);
+
 interface Props {
   view: View;
   keys: string[];
@@ -73,9 +79,7 @@ export function Toolbar({ view, keys, hasSeeds }: Props) {
       )}
       <span class="grow" />
       {zoomOf(view) || view.focus ? (
-        <button type="button" class="primary" onClick={() => zoomTo(null)}>
-          <Icon name="close" /> Reset zoom
-        </button>
+        <ResetZoom />
       ) : (
         <span class="signs muted">
           {Object.entries(SIGNS).map(([name, path]) => (

@@ -1,7 +1,9 @@
 import { reason, source } from "../data/source";
 import type { Curve, Window } from "../data/types";
+import { inTurn } from "./turns";
 
 const BATCH = 16;
+const SHOW_EVERY = 700;
 const LONGEST_NAMES = 1200; // proxies limit the length of an address
 
 export interface Wanted {
@@ -24,6 +26,22 @@ function continued(old: Curve, tail: Curve): Curve {
   const joined = (part: "x" | "step" | "value" | "smooth") => old[part].concat(tail[part]);
   const [x, step, value] = [joined("x"), joined("step"), joined("value")];
   return { ...tail, x, step, value, smooth: joined("smooth") };
+}
+
+type Batch = [Wanted, ...Wanted[]];
+
+/** Each is of one key, and fits into one request. */
+function batches(wanted: Wanted[]): Batch[] {
+  const found: Batch[] = [];
+  let length = 0;
+  for (const each of wanted) {
+    const [last, own] = [found.at(-1), encodeURIComponent(each.run).length];
+    const fits = last?.[0].key === each.key && last.length < BATCH && length + own < LONGEST_NAMES;
+    if (fits) last.push(each);
+    else found.push([each]);
+    length = own + (fits ? length : 0);
+  }
+  return found;
 }
 
 /** Keeps one chart's curves up with what it wants. Of a run that grew, it fetches only the tail. */
@@ -58,17 +76,11 @@ export class Loader {
     return wanted.every(({ key, run }) => this.held.get(idOf(key, run))?.window === window);
   }
 
-  private nextBatch(window: Window): Wanted[] {
-    const stale = this.wanted.filter(({ key, run, stamp }) => {
+  private stale(window: Window): Wanted[] {
+    return this.wanted.filter(({ key, run, stamp }) => {
       const held = this.held.get(idOf(key, run));
       return held?.window !== window || held.stamp !== stamp;
     });
-    let length = 0;
-    const fits = ({ run }: Wanted, n: number) => {
-      length += encodeURIComponent(run).length;
-      return n === 0 || (n < BATCH && length < LONGEST_NAMES);
-    };
-    return stale.filter(({ key }) => key === stale[0]?.key).filter(fits);
   }
 
   /** Tails pile up and automatic smoothing drifts, so a curve is now and then fetched whole. */
@@ -79,29 +91,44 @@ export class Loader {
     return total < 1.25 * held.whole + 100 && x.length < 4 * window.buckets ? cursor : "";
   }
 
+  private async fetch(batch: Batch, window: Window, signal: AbortSignal): Promise<void> {
+    const asked = batch.map((each) => ({ name: each.run, cursor: this.cursor(each, window) }));
+    const curves = await source.curves(batch[0].key, asked, window, signal);
+    signal.throwIfAborted();
+    batch.forEach(({ key, run, stamp }, n) => {
+      const [old, sent] = [this.held.get(idOf(key, run)), curves[n]];
+      if (!sent) throw new Error("the answer is incomplete");
+      const curve = old && sent.tail ? continued(old.curve, sent) : sent;
+      const whole = old && sent.tail ? old.whole : sent.total;
+      this.held.set(idOf(key, run), { curve, stamp, window, whole });
+    });
+  }
+
+  /** Fetches what is stale now. Painting is not free, so what has arrived is shown only at times. */
+  private async pass(window: Window, signal: AbortSignal): Promise<void> {
+    let shown = performance.now();
+    for (const batch of batches(this.stale(window))) {
+      signal.throwIfAborted();
+      if (performance.now() > shown + SHOW_EVERY) {
+        this.changed();
+        shown = performance.now();
+      }
+      await this.fetch(batch, window, signal);
+    }
+    this.error = "";
+    this.changed();
+  }
+
   private async load(window: Window): Promise<void> {
     const flight = new AbortController();
     this.flight = flight;
     try {
-      for (let batch = this.nextBatch(window); batch[0]; batch = this.nextBatch(window)) {
-        const asked = batch.map((each) => ({ name: each.run, cursor: this.cursor(each, window) }));
-        const curves = await source.curves(batch[0].key, asked, window, flight.signal);
-        if (flight.signal.aborted) return;
-        batch.forEach(({ key, run, stamp }, n) => {
-          const [old, sent] = [this.held.get(idOf(key, run)), curves[n]];
-          if (!sent) throw new Error("the answer is incomplete");
-          const curve = old && sent.tail ? continued(old.curve, sent) : sent;
-          const whole = old && sent.tail ? old.whole : sent.total;
-          this.held.set(idOf(key, run), { curve, stamp, window, whole });
-        });
-        this.error = "";
-        this.changed();
-      }
+      while (this.stale(window).length) await inTurn(() => this.pass(window, flight.signal));
     } catch (error) {
       if (flight.signal.aborted) return;
       this.error = reason(error);
       this.changed();
     }
-    this.flight = null;
+    if (this.flight === flight) this.flight = null;
   }
 }

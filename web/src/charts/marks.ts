@@ -23,7 +23,11 @@ function sign(context: Context, name: keyof typeof SIGNS, x: number, y: number, 
   context.save();
   context.translate(x, y);
   context.scale(1, flip);
-  context.lineWidth = 2;
+  // A halo sets it off from the lines beneath.
+  const colour = context.strokeStyle;
+  [context.strokeStyle, context.lineWidth] = [themed("surface"), name === "death" ? 5 : 3];
+  context.stroke(path);
+  [context.strokeStyle, context.lineWidth] = [colour, 2];
   if (name === "resume") context.fillStyle = themed("surface");
   if (name !== "death") context.fill(path);
   if (name === "resume" || name === "death") context.stroke(path);

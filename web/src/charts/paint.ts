@@ -8,36 +8,59 @@ import { paintMarks } from "./marks";
 type Context = CanvasRenderingContext2D;
 
 const DASHES = [[], [5, 3], [1.5, 3], [8, 3, 1.5, 3]];
-const COLUMN = 3;
+/** Twice the width of the spans that are fetched, so that each column has a high and a low. */
+const COLUMN = 4;
 const DOTS_APART = 12;
 
 export const dashOf = (style: number) => DASHES[style % DASHES.length] ?? [];
 
+/** A point of the band's edge, and where the line is there. */
+type Vertex = [x: number, y: number, line: number];
+
 /** The highest, or lowest, point in each column of pixels, so that no spike falls between two. */
-function edge(xs: number[], values: number[], sign: number, scale: Scale): [number, number][] {
-  const points: [number, number][] = [];
+function edge(line: Line, values: number[], sign: number, scale: Scale): Vertex[] {
+  const points: Vertex[] = [];
   let column = Number.NaN;
-  xs.forEach((value, n) => {
+  line.x.forEach((value, n) => {
     const [x, y, last] = [scale.x(value), scale.y(values[n] ?? 0), points.at(-1)];
-    if (!last || Math.floor(x / COLUMN) !== column) points.push([x, y]);
-    else if (sign * y < sign * last[1]) points[points.length - 1] = [x, y];
+    const vertex: Vertex = [x, y, scale.y(line.y[n] ?? 0)];
+    if (!last || Math.floor(x / COLUMN) !== column) points.push(vertex);
+    else if (sign * y < sign * last[1]) points[points.length - 1] = vertex;
     column = Math.floor(x / COLUMN);
   });
   return points;
 }
 
+/** A band is too faint for a sliver of it to be seen, so each spike also gets a stroke. */
+function paintSpikes(context: Context, points: Vertex[]): void {
+  const reach = ([, y, line]: Vertex) => Math.abs(y - line);
+  const usual = points.map(reach).sort((a, b) => a - b)[points.length >> 1] ?? 0;
+  context.beginPath();
+  points.forEach((point, n) => {
+    const [before = point, after = point] = [points[n - 2], points[n + 2]];
+    const around = Math.max(usual, Math.min(reach(before), reach(after)));
+    if (reach(point) < Math.max(8, 3 * around)) return;
+    context.moveTo(point[0], point[2]);
+    context.lineTo(point[0], point[1]);
+  });
+  context.stroke();
+}
+
 function paintBand(context: Context, line: Line, scale: Scale, strength: number): void {
   if (line.y.every((y, n) => y === line.low[n] && y === line.high[n])) return;
-  const [top, bottom] = [edge(line.x, line.high, 1, scale), edge(line.x, line.low, -1, scale)];
+  const [top, bottom] = [edge(line, line.high, 1, scale), edge(line, line.low, -1, scale)];
   context.beginPath();
-  for (const [x, y] of [...top, ...bottom.reverse()]) context.lineTo(x, y);
+  for (const [x, y] of [...top, ...[...bottom].reverse()]) context.lineTo(x, y);
   context.fillStyle = context.strokeStyle = line.colour;
-  context.globalAlpha = strength;
+  context.globalAlpha = line.runs.length > 1 ? Math.max(strength, 0.16) : strength;
   context.fill();
   if (line.runs.length > 1) return;
-  // Where the points are far apart the band has no area, and this outline is the raw line.
   context.lineWidth = 1;
-  context.stroke();
+  // Where the points are far apart the band has no area, and its outline is the raw line.
+  if (line.x.length < 2 * top.length) context.stroke();
+  context.globalAlpha = 0.7;
+  paintSpikes(context, top);
+  paintSpikes(context, bottom);
 }
 
 function paintLine(context: Context, line: Line, scale: Scale, width: number): void {
@@ -72,7 +95,7 @@ export function paint(
   const back = lines.filter((line) => !front.includes(line)).reverse();
   const dimmed = front.length ? 0.2 : 1;
   const count = new Set(lines.map((line) => line.name)).size;
-  const strength = Math.max(0.06, 0.3 / Math.sqrt(count));
+  const strength = Math.max(0.035, 0.26 / Math.sqrt(count));
 
   context.save();
   context.beginPath();

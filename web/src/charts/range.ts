@@ -45,12 +45,15 @@ export function xRange(lines: Line[], log: boolean): Range {
   return padded(extent(ends.flatMap((x) => (x === undefined || (log && x <= 0) ? [] : x))), 0, log);
 }
 
-/** Where a line was before anything could go wrong: its first third, less a stray point or two. */
-function early(values: number[]): Range {
-  const part = values.slice(0, Math.max(2, values.length / 3)).sort((a, b) => a - b);
-  const stray = Math.floor(part.length / 100);
-  return [part[stray] ?? 0, part.at(-1 - stray) ?? 0];
+/** The extent of the values, less this share of them at each end. */
+function trimmed(values: number[], share: number): Range {
+  const sorted = Float64Array.from(values).sort();
+  const stray = Math.floor(sorted.length * share);
+  return [sorted[stray] ?? 0, sorted.at(-1 - stray) ?? 0];
 }
+
+/** Where a line was before anything could go wrong: in its first third. */
+const early = (values: number[]) => trimmed(values.slice(0, Math.max(2, values.length / 3)), 0.01);
 
 /**
  * The median line's early values say what is usual. A line that goes far beyond them, and not
@@ -79,13 +82,20 @@ export function yRange(lines: Line[], fit: Fit): Range {
     const crosses = (line.x[0] ?? 0) < fit.x[1] && (line.x.at(-1) ?? 0) > fit.x[0];
     return within.length > 1 || !crosses ? within : values.filter(usable);
   };
-  const band = (line: Line) => [...shown(line, line.low), ...shown(line, line.high)];
-  const all = lines.map((line) => shown(line, line.y)).filter((y) => y.length);
-  let range = extent((fit.clip ? sane(all, fit) : all).flat());
-  // The band may stretch the axis by so much, and no more.
-  const reach = widened(range, fit.clip ? (range[1] - range[0]) / 2 || size(range) : Infinity);
-  for (const line of lines) {
-    range = extent(line.runs.includes(fit.focus) ? band(line) : inside(band(line), reach), range);
+  const visible = lines.flatMap((line) => {
+    const [y, band] = [shown(line, line.y), [...shown(line, line.low), ...shown(line, line.high)]];
+    return y.length ? [{ y, band, isFocus: line.runs.includes(fit.focus) }] : [];
+  });
+  const all = visible.map(({ y }) => y);
+  const kept = fit.clip ? sane(all, fit) : all;
+  let range = extent(kept.flat());
+  // On a plateau the noise is far wider than the smoothed line, and is no outlier.
+  for (const [n, { y, band }] of visible.entries()) {
+    if (kept[n] === y) range = extent(trimmed(band, 0.1), range);
   }
+  // The rest of the band may stretch the axis by so much, and no more.
+  const reach = widened(range, fit.clip ? (range[1] - range[0]) / 2 || size(range) : Infinity);
+  for (const { band, isFocus } of visible)
+    range = extent(isFocus ? band : inside(band, reach), range);
   return padded(range, 0.06, fit.log);
 }

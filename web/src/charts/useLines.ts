@@ -1,5 +1,5 @@
 import { useEffect, useLayoutEffect, useMemo, useState } from "preact/hooks";
-import type { Run, Window } from "../data/types";
+import type { ChartSpec, Run, Window } from "../data/types";
 import { recoveries } from "../state/board";
 import { useStore } from "../state/store";
 import { type Fetched, linesOf } from "./lines";
@@ -8,13 +8,14 @@ import type { Settings } from "./settings";
 
 /** A chart's lines as far as they have arrived. `has` says whether a run has a key. */
 export function useLines(
-  keys: string[],
+  { keys, schedule }: ChartSpec,
   runs: Run[],
   has: (run: Run, key: string) => boolean,
   settings: Settings,
   width: number,
 ) {
-  const { x, logX: log, weight, system, grouped } = settings;
+  const { x, logX: log, system, grouped } = settings;
+  const weight = schedule ? 0 : settings.weight;
   const [from, to] = settings.zoom ?? [];
   const [arrivals, setArrivals] = useState(0);
   const [loader] = useState(() => new Loader(() => setArrivals((count) => count + 1)));

@@ -4,7 +4,7 @@ import { countUpTo } from "../parts/search";
 import type { Series } from "./packed";
 import type { Curve, Window } from "./types";
 
-const AUTO_POINTS = 200;
+const AUTO_POINTS = 120;
 
 interface Row {
   x: number;

@@ -31,7 +31,8 @@ export interface ChartSpec {
   id: string;
   keys: string[];
   goal: Goal | null;
-  clip: boolean;
+  /** Such as a learning rate. It has no noise to smooth, and spans magnitudes on purpose. */
+  schedule: boolean;
 }
 
 export interface Layout {
@@ -123,6 +124,8 @@ export interface Details {
   tags: string[];
   config: [string, Json][];
   metrics: { key: string; last: Point | null; best: Point | null }[];
+  /** How many more series there are. */
+  unlisted: number;
   attempts: Attempt[];
   ledger: { active_seconds: number; between_seconds: number; lost_seconds: number } | null;
   alerts: { step: number | null; message: string }[];

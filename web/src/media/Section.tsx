@@ -34,7 +34,7 @@ function Tile({ run, name, type, steps, step, colour }: TileProps) {
   );
   const held = useLast(asked.answer);
   const shown = at === undefined ? undefined : held;
-  const none = steps?.length ? `Nothing yet at this step` : "Not in this report";
+  const none = steps?.length ? "Nothing yet at this step" : "Not in this report";
   return (
     <figure ref={ref} aria-label={run.name}>
       <figcaption>
@@ -84,12 +84,12 @@ export function Section({ name, type, runs, step, grouped, onSteps }: Props) {
     return () => onSteps(name, []);
   }, [name, steps, isVisible, onSteps]);
   return (
-    <section class="card" ref={ref} aria-label={name}>
+    <section class={`card ${type}`} ref={ref} aria-label={name} style={{ "--runs": runs.length }}>
       <header>
         <h2>{name}</h2>
         <span class="bad">{asked.error}</span>
       </header>
-      <div class={`tiles ${type}`}>
+      <div class="tiles">
         {runs.map((run) => (
           <Tile
             key={run.name}

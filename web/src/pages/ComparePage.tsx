@@ -1,5 +1,6 @@
 import { Chart } from "../charts/Chart";
 import { settingsOf } from "../charts/settings";
+import { ResetZoom } from "../charts/Toolbar";
 import { source } from "../data/source";
 import type { Comparison, Differences, Run } from "../data/types";
 import {
@@ -119,6 +120,8 @@ export function ComparePage({ board, selection: { drawn }, view }: PageProps) {
           label="Swap them"
           onClick={() => change({ a: b.name, b: a.name })}
         />
+        <span class="grow" />
+        {settings.zoom && <ResetZoom />}
       </div>
       <div class="page">
         <div class="strip">

@@ -75,7 +75,7 @@ export function MediaPage({ selection: { drawn }, view }: PageProps) {
           <span class="muted">The first {counted(runs.length, "run")}</span>
         )}
       </div>
-      <div class="page">
+      <div class="page media">
         {found.slice(0, most).map(({ key, type, names }) => (
           <Section
             key={key}

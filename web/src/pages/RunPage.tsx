@@ -23,7 +23,7 @@ const measured = (point: Point | null) =>
 
 function Body({ run, details }: { run: Run; details: Details }) {
   const own = useStore(findings)?.list.filter((finding) => finding.run === run.name) ?? [];
-  const { config, metrics, attempts, alerts, damage, system } = details;
+  const { config, metrics, unlisted, attempts, alerts, damage, system } = details;
   const last = attempts.at(-1);
   return (
     <>
@@ -43,7 +43,7 @@ function Body({ run, details }: { run: Run; details: Details }) {
       {last && <Attempts details={details} />}
       <div class="columns">
         <div>
-          <Card title="Metrics">
+          <Card title="Metrics" aside={unlisted ? `${whole(unlisted)} more are in the charts` : ""}>
             <Table
               head={["", "last", "best"]}
               rows={metrics.map(({ key, last, best }) => [key, measured(last), measured(best)])}

@@ -59,7 +59,7 @@ function Results({ sweep }: { sweep: Sweep }) {
               settingText(config),
               `${number(mean)}${nonfinite ? ` (${nonfinite} not finite)` : ""}`,
               number(std, 2),
-              runs.map((name) => [<RunLink key={name} name={name} />, " "]),
+              runs.map((name, n) => [n ? ", " : "", <RunLink key={name} name={name} />]),
             ])}
           />
         </Card>

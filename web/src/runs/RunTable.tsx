@@ -1,27 +1,15 @@
+import type { ComponentChildren } from "preact";
 import { useMemo, useRef, useState } from "preact/hooks";
-import type { Columns, Run } from "../data/types";
-import { brief } from "../parts/format";
+import type { Columns } from "../data/types";
 import { useRows } from "../parts/hooks";
 import { drawOnly, highlighted, type Selection, setDrawn } from "../state/selection";
 import { change, navigate, type View } from "../state/view";
 import { nextSort } from "./columns";
 import { RunRow } from "./RunRow";
+import { widthsOf } from "./widths";
 
 export const ROW_HEIGHT = 25;
 export const HEAD_HEIGHT = 40;
-
-function widthsOf(runs: Run[], columns: Columns): number[] {
-  const fit = (texts: string[], least: number, most: number) =>
-    Math.min(most, Math.max(least, 7.2 * texts.reduce((n, t) => Math.max(n, t.length), 0) + 24));
-  const config = columns.config.map(({ title }, n) =>
-    fit([title, ...runs.map((run) => brief(run.config[n]))], 48, 170),
-  );
-  const metrics = columns.metrics.flatMap(({ key, goal }) =>
-    goal ? Array(2).fill(fit([key], 132, 200) / 2) : [fit([key], 76, 170)],
-  );
-  const names = runs.map((run) => run.name);
-  return [fit(names, 90, 300) + 22, 88, 104, ...metrics, ...config];
-}
 
 interface HeadProps {
   id: string;
@@ -45,7 +33,7 @@ function Sorter({ id, sort, text, title, highestFirst = false }: HeadProps) {
   );
 }
 
-function Head(props: HeadProps & { children?: preact.ComponentChildren }) {
+function Head(props: HeadProps & { children?: ComponentChildren }) {
   const { id, sort } = props;
   const order = sort === id ? "ascending" : sort === `-${id}` ? "descending" : undefined;
   return (
@@ -152,7 +140,7 @@ export function RunTable({ columns, selection: { listed, drawn }, view }: Props)
               />
             </Head>
             <Head id="state" sort={sort} text="State" />
-            <Head id="step" sort={sort} text="Step" highestFirst />
+            <Head id="step" sort={sort} text="Step" class="number" highestFirst />
             {columns.metrics.flatMap(({ key, goal }) =>
               (goal ? ["last", "best"] : ["last"]).map((part) => (
                 <Head

@@ -24,7 +24,8 @@ export function RunsPane({ board, selection, view }: Props) {
   const count = board.runs.size;
   const fitting = Math.max(3, Math.floor((innerHeight * 0.37 - CHROME) / ROW_HEIGHT));
   // Half a row at the bottom shows that there are more.
-  const height = chosen ?? CHROME + ROW_HEIGHT * Math.min(Math.max(count, 3), fitting + 0.5);
+  const rows = count > fitting + 1 ? fitting + 0.5 : Math.max(count, 3);
+  const height = chosen ?? CHROME + ROW_HEIGHT * rows;
   const resize = (to: number) => setChosen(Math.max(LEAST, Math.min(to, innerHeight - 160)));
   const summary = [
     listed.length < count ? `${whole(listed.length)} of ${whole(count)}` : whole(count),
@@ -34,7 +35,7 @@ export function RunsPane({ board, selection, view }: Props) {
   return (
     <>
       <div class="pane" ref={pane} style={{ height: `${height}px` }}>
-        <section class="card" aria-label="Table of runs">
+        <section class="card" aria-label="Table of runs" aria-busy={board.waiting > 0}>
           <header>
             <h2>Runs</h2>
             <span class="muted">{summary.filter(Boolean).join(" · ")}</span>
@@ -68,8 +69,8 @@ export function RunsPane({ board, selection, view }: Props) {
         }}
         onDblClick={() => setChosen(null)}
         onKeyDown={({ key }) => {
-          const rows = { ArrowUp: -1, ArrowDown: 1 }[key];
-          if (rows) resize(height + rows * ROW_HEIGHT);
+          const direction = { ArrowUp: -1, ArrowDown: 1 }[key];
+          if (direction) resize(height + direction * ROW_HEIGHT);
         }}
       />
     </>

@@ -1,5 +1,6 @@
 /** The runs and their findings, kept up to date. */
 
+import { chartsLoaded } from "../charts/turns";
 import { reason, source } from "../data/source";
 import type { Changes, Finding, Run, Shared } from "../data/types";
 import { Store } from "./store";
@@ -61,12 +62,16 @@ async function followRuns(): Promise<void> {
       outage.set(reason(error));
     }
     await rest(board.value?.waiting && !outage.value ? 100 : RUNS_EVERY);
+    // Reading more runs would hold up the charts of those that have been read.
+    if (board.value?.waiting) await chartsLoaded();
   } while (!source.report);
 }
 
 async function followFindings(): Promise<void> {
   // Finding them takes the server's time, which the first chart needs more.
   if (!source.report) await Promise.race([released, sleep(CHART_HEAD_START)]);
+  // Until the table is complete, both would be parsing the same logs.
+  while (board.value?.waiting) await sleep(250);
   let version = "";
   do {
     const known = findings.value?.list ?? [];

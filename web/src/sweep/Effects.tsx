@@ -20,12 +20,14 @@ export function Effects({ sweep: { effects } }: { sweep: Sweep }) {
     <div class="effects">
       {effects.map((effect) => {
         const [key = ""] = effect.keys;
+        // In a random search, most values have nothing to be compared with.
+        const levels = effect.levels.filter((level) => level.mean !== null || level.nonfinite);
         return (
           <div key={key}>
             <h3>
               {effect.keys.join(", ")} <span class="muted">{verdict(effect)}</span>
             </h3>
-            {effect.levels.map(({ config, mean, nonfinite }) => (
+            {levels.map(({ config, mean, nonfinite }) => (
               <div
                 key={JSON.stringify(config)}
                 class={same(config, effect.best) ? "level winner" : "level"}

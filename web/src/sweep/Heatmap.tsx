@@ -39,7 +39,7 @@ export function Heatmap({ sweep, factors }: { sweep: Sweep; factors: Factor[] })
       <table class="heatmap">
         <thead>
           <tr>
-            {down && <td />}
+            {down && <td class="side" />}
             <th colSpan={across.levels.length}>{across.key}</th>
           </tr>
           <tr>

@@ -1,0 +1,145 @@
+"""From the command to the first drawn chart: beside TensorBoard, and as the folder grows.
+
+The browser is already running, and each round has a new profile and a new server on loopback.
+steplog's chart counts once all runs are in the table and every drawn run's lines are on its canvas.
+TensorBoard's counts once its first card has a chart and its data has arrived, which may be before
+that is painted.
+"""
+
+import argparse
+import compileall
+import contextlib
+import math
+import os
+import random
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from pathlib import Path
+
+import psutil
+from playwright.sync_api import sync_playwright
+
+import steplog
+
+sys.path.append(str(Path(__file__).parent.parent / "tests/ui"))
+from chromium import launch
+
+SOONER_TARGET = 3
+LARGE_TARGET = 3
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+DRAWN = "() => document.querySelector('.chart .plot')?.ariaBusy === 'false'"
+OURS = DRAWN + " && document.querySelector('.pane > .card').ariaBusy === 'false'"
+THEIRS = """() => document.querySelector('scalar-card line-chart')
+    && performance.getEntriesByType('resource').some((e) => e.name.includes('/timeSeries'))"""
+
+
+def write_runs(folder, runs, steps, keys=0, sinks=()):
+    """Beyond eight, runs are hard links to those. Each still has a cache of its own."""
+    for n in range(min(runs, 8)):
+        rng, config = random.Random(n), {"lr": 10 ** -(n % 4 + 1), "seed": n // 4}
+        options = {"config": config, "total_steps": steps, "progress": None, "sinks": sinks}
+        with steplog.init(folder, name=f"run-{n:04}", **options) as run:
+            for step in range(steps):
+                loss = 1 + n / 10 + 3 * math.exp(-5 * step / steps) + rng.gauss(0, 0.05)
+                values = {"loss": loss, "lr": config["lr"], "grad_norm": rng.lognormvariate(0, 0.2)}
+                run.log(values | {f"layer{k}/norm": rng.random() for k in range(keys)}, step=step)
+                if step % 100 == 0:
+                    run.log({"loss": loss + 0.1, "accuracy": 1 / loss}, step=step, kind="val")
+    for n in range(8, runs):
+        shutil.copytree(folder / f"run-{n % 8:04}", folder / f"run-{n:04}", copy_function=os.link)
+    return folder
+
+
+@contextlib.contextmanager
+def server(arguments, cache):
+    command = [sys.executable, "-m", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    process = psutil.Popen(command, env=os.environ | {"STEPLOG_CACHE_DIR": str(cache)}, **pipes)
+    try:
+        found = (re.search(r" at (http://127\.0\.0\.1:\d+/)", line) for line in process.stdout)
+        yield next(filter(None, found))[1]
+    finally:
+        for each in [*process.children(recursive=True), process]:
+            each.kill()
+        process.wait()
+
+
+def has_runs(url):
+    with DIRECT.open(f"{url}data/plugin/timeseries/tags", timeout=30) as response:
+        return b'"loss"' in response.read()
+
+
+def first_chart(browser, folder, cache=None, fragment="", drawn=OURS):
+    """Seconds for steplog with this cache, or with none for TensorBoard."""
+    ours = ["steplog", "ui", folder, "--port=0", "--no-open"]
+    theirs = ["tensorboard.main", "--logdir", folder, "--port=0", "--host=127.0.0.1"]
+    with browser.new_context(viewport={"width": 1440, "height": 860}) as context:
+        page = context.new_page()
+        start = time.monotonic()
+        with server(ours if cache else theirs, cache) as url:
+            # TensorBoard's page would otherwise find nothing, and wait to be reloaded.
+            while not (cache or has_runs(url)) and time.monotonic() < start + 60:
+                time.sleep(0.02)
+            page.goto(url + fragment, wait_until="commit")
+            page.wait_for_function(drawn if cache else THEIRS, polling=20, timeout=120_000)
+            return time.monotonic() - start
+
+
+def cached(folder, cache):
+    os.environ["STEPLOG_CACHE_DIR"] = str(cache)
+    for name in [run.path for run in steplog.load(folder)]:
+        run = steplog.load_run(name)
+        _ = run.summary, run.keys
+    return folder, cache
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    rounds = parser.parse_args().rounds
+    # As an install does, and as TensorBoard's has had.
+    compileall.compile_dir(Path(steplog.__file__).parent, quiet=1)
+    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
+        work = Path(scratch)
+        small = write_runs(work / "small", 8, 5000, sinks=["tensorboard"])
+        events = work / "events"
+        for run in small.iterdir():
+            shutil.copytree(run / "tensorboard", events / run.name)
+        cache, cold = work / "cache", work / "cold"
+        large = cached(write_runs(work / "large", 100, 100_000), cache)
+        cases = {
+            "TensorBoard, 8 runs of 5,000 steps": (events,),
+            "steplog, the same, no cache": (small, cold),
+            "  from TensorBoard's files, no cache": (events, cold),
+            "  cached": cached(small, cache),
+            "100 runs of 100,000 steps, cached": large,
+            "  with all 100 drawn, not the first 30": (*large, "#draw=all"),
+            "  no cache, the runs read so far": (large[0], cold, "", DRAWN),
+            "1,000 runs of 500 steps, cached": cached(write_runs(work / "many", 1000, 500), cache),
+            "8 runs of 5,000 keys, cached": cached(write_runs(work / "wide", 8, 50, 5000), cache),
+        }
+        browser, times = launch(playwright), {name: [] for name in cases}
+        for _ in range(rounds):
+            for name, case in cases.items():
+                shutil.rmtree(cold, ignore_errors=True)
+                times[name].append(first_chart(browser, *case))
+
+    print(f"From the command to the first drawn chart, median of {rounds} rounds")
+    for name, each in times.items():
+        print(f"  {name:40} {statistics.median(each):6.2f} s ({min(each):.2f} to {max(each):.2f})")
+    theirs, ours, _, ours_cached, large_cached, *_ = times.values()
+    sooner = statistics.median(a / b for a, b in zip(theirs, ours, strict=True))
+    longer = statistics.median(a / b for a, b in zip(large_cached, ours_cached, strict=True))
+    print(f"  {sooner:.1f} times sooner than TensorBoard, target {SOONER_TARGET} or more")
+    print(f"  100 long runs take {longer:.1f} times as long as 8, target {LARGE_TARGET} or less")
+    return 0 if sooner >= SOONER_TARGET and longer <= LARGE_TARGET else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

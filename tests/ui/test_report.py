@@ -1,0 +1,159 @@
+"""The report, in Chromium with no network, and what must hold for it and the server alike."""
+
+import contextlib
+import csv
+
+import numpy as np
+import polars as pl
+import pytest
+from playwright.sync_api import expect
+from ui import scenes
+from ui.looking import chart, coloured, download, limits, listed, spot
+from ui.served import serving, steplog_command
+
+import steplog
+from steplog.ui.report import write_report
+
+
+@pytest.fixture(scope="module")
+def report(sweep_folder, tmp_path_factory):
+    file = tmp_path_factory.mktemp("report") / "report.html"
+    result = steplog_command("report", sweep_folder, "-o", file)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "6 runs" in result.stdout
+    return file.as_uri()
+
+
+@pytest.fixture(params=["served", "report"])
+def shown(request, page, tmp_path):
+    """Opens a folder in each of the two ways."""
+
+    def show(folder):
+        if request.param == "served":
+            return page.goto(stack.enter_context(serving(folder)).url)
+        write_report(folder, tmp_path / "report.html")
+        return page.goto((tmp_path / "report.html").as_uri())
+
+    with contextlib.ExitStack() as stack:
+        yield show
+
+
+def test_a_report_works_offline_and_has_every_view(page, report, sweep_folder):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.context.set_offline(True)
+    page.goto(report)
+    expect(page.get_by_role("region", name="Findings")).to_contain_text("wild")
+    expect(page.get_by_text("reduced")).to_have_count(0)
+    table = pl.read_csv(download(chart(page), "CSV").path(), infer_schema_length=None)
+    history = steplog.load(sweep_folder)["wild"].history(["loss", "val/loss"])
+    assert table.filter(run="wild").drop("run").equals(history)
+    page.get_by_role("link", name="Media").click()
+    expect(page.get_by_role("img").first).to_have_js_property("naturalWidth", 11)
+    page.get_by_role("link", name="Sweep").click()
+    expect(page.get_by_role("button", name="1.145")).to_be_visible()
+    page.get_by_role("link", name="Compare").click()
+    page.get_by_label("Swap them").click()
+    expect(page.get_by_role("row", name="seed 1 0")).to_be_visible()
+    page.get_by_role("link", name="lr0.01-s1").first.click()
+    expect(page.get_by_role("row", name="layers 4")).to_be_visible()
+    assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [report]
+
+
+def test_a_report_draws_what_the_server_draws(page, sweep, report):
+    def seen(url):
+        found = []
+        for view in ("", "x=key:tokens&smooth=0.99&from=3e5&to=4e5", "logx=1&logy=1&smooth=0"):
+            page.goto("about:blank")
+            page.goto(f"{url}#{view}")
+            card = chart(page)
+            page.mouse.move(*spot(card, np.mean(limits(card, "x"))))
+            readout = card.get_by_role("status").inner_text()
+            found.append(
+                (readout, card.get_attribute("data-shown"), np.round(limits(card, "y"), 6))
+            )
+        return found
+
+    np.testing.assert_equal(seen(report), seen(sweep.url))
+
+
+def test_a_report_filters_as_the_reader_does(page, report, sweep_folder):
+    runs = steplog.load(sweep_folder)
+    page.goto(report)
+    expect(listed(page)).to_have_count(6)
+    order = listed(page).all_inner_texts()
+    # Each differs in its result from the one before, so none can pass on that one's answer.
+    for where in (
+        *("lr >= 1e-2 seed=0", "state=failed,killed", "s1", "name~lr*-s0", "name!~'lr0.01'"),
+        *("tag=long", "val/loss<1.2", "loss=nan", "optimizer.lr!=0.01", "config/seed>0"),
+    ):
+        page.get_by_label("Filter runs").fill(where)
+        expect(listed(page)).to_have_text([name for name in order if name in runs.filter(where)])
+    page.get_by_label("Filter runs").fill("nothing=1")
+    expect(page.get_by_role("alert")).to_contain_text("no run has 'nothing'")
+
+
+def test_users_text_stays_text(page, shown, tmp_path):
+    shown(scenes.hostile(tmp_path / "runs"))
+
+    def stays_text(times):
+        expect(page.get_by_text(scenes.HOSTILE).nth(times - 1)).to_be_attached()
+        assert page.locator("#app script, img[src=x]").count() == 0
+        assert page.evaluate("window.hit") is None
+
+    expect(listed(page)).to_have_text([scenes.HOSTILE_NAME, "__proto__"])
+    card = chart(page, f"loss {scenes.HOSTILE}")
+    page.mouse.move(*spot(card, 2))
+    expect(card.get_by_role("status")).to_contain_text(f"step 2: {scenes.HOSTILE}")
+    stays_text(4)
+    head, *rows = csv.reader(download(card, "CSV").path().read_text().splitlines())
+    assert head == ["run", "step", f"loss {scenes.HOSTILE}"]
+    assert [row[0] for row in rows] == [scenes.HOSTILE_NAME] * 3 + ["__proto__"] * 3
+    page.set_viewport_size({"width": 1366, "height": 1400})
+    for tab, times in (("Media", 10), ("Sweep", 2), ("Compare", 3)):
+        page.get_by_role("link", name=tab).click()
+        stays_text(times)
+    page.get_by_role("link", name=scenes.HOSTILE_NAME).first.click()
+    page.reload()
+    expect(page.get_by_role("heading", level=1)).to_have_text(scenes.HOSTILE_NAME)
+    stays_text(6)
+
+
+@pytest.fixture(scope="module")
+def million(tmp_path_factory):
+    return scenes.million(tmp_path_factory.mktemp("million"))
+
+
+def test_a_spike_of_one_step_in_a_million_points_shows_without_zooming(page, shown, million):
+    shown(million)
+    card = chart(page, "loss")
+    expect(card).to_have_attribute("data-logged", "1000000")
+    ink = coloured(card)
+    column = round(spot(card, 700_001)[0] - card.locator("canvas").bounding_box()["x"])
+    # Above the line there is the spike, all the way up, and nothing else.
+    upper = ink[: len(ink) // 4]
+    assert upper[12:, column - 2 : column + 3].any(axis=1).all()
+    assert ink[4:9, column].all(), "it is marked as clipped"
+    assert np.abs(np.flatnonzero(upper.any(axis=0)) - column).max() <= 5
+
+
+def test_a_report_says_where_it_reduced(page, million, tmp_path):
+    written = write_report(million, tmp_path / "report.html")
+    assert written.size < 1e6
+    page.goto((tmp_path / "report.html").as_uri())
+    page.get_by_text("Reduced to fit one file").click()
+    expect(page.get_by_text(written.notes[0])).to_contain_text("20,000 points each")
+    expect(chart(page, "loss").get_by_text("reduced")).to_be_visible()
+    assert download(chart(page, "loss"), "CSV").suggested_filename == "loss.reduced.csv"
+
+
+def test_a_report_takes_a_filter_and_refuses_what_it_cannot_do(sweep_folder, tmp_path):
+    file = tmp_path / "report.html"
+    assert write_report(sweep_folder, file, "seed=1").runs == 2
+    for arguments, reason in (
+        ((sweep_folder, file, "seed=7"), "no run that matches"),
+        ((sweep_folder, tmp_path), "it is a folder"),
+        ((sweep_folder, tmp_path / "no/report.html"), "folder does not exist"),
+    ):
+        with pytest.raises(steplog.SteplogError, match=reason):
+            write_report(*arguments)

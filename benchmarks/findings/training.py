@@ -5,7 +5,7 @@ Only the clock is simulated, so that pauses and hours between attempts cost noth
 
 import copy
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from unittest import mock
 
 import numpy as np
@@ -17,6 +17,9 @@ from steplog.records.lines import Envelope
 RESUMES = ("clean_resume", "noisy_resume", "lost_optimizer", "lost_scheduler", "lost_sampler")
 CONTROLS = ("healthy", "healthy_epochs", "healthy_gan_rl", *RESUMES[:2])
 FAULTS = ("corrupt_batch", "nan", "high_rate", "few_examples", "slow_machine", *RESUMES[2:])
+MILD = {"shuffled_targets": 0, "inputs_times_3": 0, "rate_times_30": 1000, "rate_burst": 50}
+"""Faults that may do no harm, and for how many steps after the injection harm is looked for."""
+BURST = 20
 
 
 @dataclass
@@ -39,7 +42,7 @@ class Plan:
 
 
 def draw(scenario, seed):
-    rng = np.random.default_rng([seed, [*CONTROLS, *FAULTS].index(scenario)])
+    rng = np.random.default_rng([seed, [*CONTROLS, *FAULTS, *MILD].index(scenario)])
 
     def pick(*choices):
         return choices[rng.integers(len(choices))]
@@ -97,10 +100,18 @@ class Trainer:
         x, y, rate = task.x[rows], task.y[rows], scheduled(plan, self.schedule_step)
         if step == plan.at and plan.scenario == "corrupt_batch":  # it was not normalised
             x, y = x * 30, task.y[self.rng.integers(len(task.y), size=len(y))]
+        if step == plan.at and plan.scenario == "shuffled_targets":
+            y = task.y[self.rng.integers(len(task.y), size=len(y))]
+        if step == plan.at and plan.scenario == "inputs_times_3":
+            x = x * 3
         if step == plan.at and plan.scenario == "nan":
             x[0, 0] = np.nan
         if step >= plan.at and plan.scenario == "high_rate":
             rate = plan.rate * 300
+        if step >= plan.at and plan.scenario == "rate_times_30":
+            rate = plan.rate * 30
+        if 0 <= step - plan.at < BURST and plan.scenario == "rate_burst":
+            rate = plan.rate * 30
         values, grads = task.step(x, y, self.rng)
         if rounding:  # as from kernels that add in another order each time
             grads = [g * (1 + 1e-4 * rounding.normal(size=g.shape)) for g in grads]
@@ -180,6 +191,20 @@ def attempt(folder, trainer, clock, steps):
     return checkpoint
 
 
+def left_a_trace(plan, logged):
+    """Whether the loss went twice as far above its usual level as an uninjected twin's ever did.
+
+    The twin has the same weights and batches, and is looked at from 50 points before to 50 after.
+    """
+    twin, last = Trainer(replace(plan, scenario="healthy")), plan.at + MILD[plan.scenario]
+    reach = 50 * plan.log_every
+    losses = [twin.step(step, None)["loss"] for step in range(min(plan.steps, last + reach + 1))]
+    calm = losses[max(0, plan.at - reach) :: plan.log_every]
+    level = np.median(calm)
+    hit = [value for step, value in logged if plan.at <= step <= last]
+    return not np.max(hit) - level < 2 * (max(calm) - level)
+
+
 def train(folder, plan):
     """Write the run, and give the plan as the ground truth."""
     clock, trainer = Clock(plan.seed), Trainer(plan)
@@ -187,7 +212,10 @@ def train(folder, plan):
     with clocks, np.errstate(all="ignore"):
         if plan.scenario not in RESUMES:
             attempt(folder, trainer, clock, range(plan.steps))
-            return asdict(plan)
+            if plan.scenario not in MILD:
+                return asdict(plan)
+            logged = steplog.load_run(folder).series("loss").select("step", "value").rows()
+            return asdict(plan) | {"trace": left_a_trace(plan, logged)}
         trainer = attempt(folder, trainer, clock, range(plan.at + 20 + plan.seed % 60))
         if plan.scenario == "lost_optimizer":
             trainer.reset_optimizer()

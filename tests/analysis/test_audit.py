@@ -75,6 +75,41 @@ def test_what_was_not_restored_is_pointed_at(resume, lost, key, step, advice):
     assert "step_time" not in found.message
 
 
+def test_a_last_point_that_differs_alone_passes(resume):
+    assert resume(distort=lambda step, values: values | ({"loss": 1.5} if step == 89 else {})) == []
+
+
+@pytest.mark.parametrize(
+    ("times", "size"),
+    [
+        (2, "2 times what it was (0.0242"),
+        (0.1, "0.1 times what it was (0.00121"),
+        (1.25, "25% higher (0.0151"),
+    ],
+)
+def test_a_difference_is_measured_against_the_old_value(resume, times, size):
+    (found,) = resume(
+        first=lambda step, values: values | {"lr": 0.0121},
+        distort=lambda step, values: values | {"lr": 0.0121 * times},
+    )
+    assert f"lr is about {size} at step 50, where it was 0.0121)" in found.message
+
+
+def test_the_example_of_a_difference_has_the_size_that_is_stated(resume):
+    (found,) = resume(
+        first=lambda step, values: values | {"loss": 1.0},
+        distort=lambda step, values: values | {"loss": 1.001 if step == 50 else 1.1},
+    )
+    assert (
+        "from step 50, loss is about 10% higher (1.1 at step 51, where it was 1)" in found.message
+    )
+
+
+def test_weights_that_were_not_restored_are_named(resume):
+    (found,) = resume(["weight"])
+    assert "loss is back at its untrained level, so check that the weights" in found.message
+
+
 def test_a_counter_that_starts_again_is_named(resume):
     def counting(since):
         return lambda step, values: values | {"tokens": 100 * (step - since)}

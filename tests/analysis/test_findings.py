@@ -121,7 +121,8 @@ def test_the_first_nan_is_first_in_time_and_not_on_the_axis_of_validation_batche
         ("loss", [1.0, -INF, 1.0], [("error", 1)]),
         ("grad_norm", [INF, INF, 1.0, INF, 1.0, NAN, NAN, NAN], [("error", 5)]),
         ("grad_norm", [INF] * 8 + [1.0, NAN, 1.0, INF], []),
-        ("accuracy", [0.5, 0.6, NAN, NAN], [("error", 2)]),
+        ("accuracy", [0.5, 0.6, NAN, NAN, NAN], [("error", 2)]),
+        ("precision", [0.5, 0.6, NAN, NAN], [("info", 2)]),
         ("precision", [0.5, NAN, 0.6], [("info", 1)]),
         ("reward", [NAN, NAN, 1.0], []),
         ("best_loss", [INF, INF, 1.0], []),
@@ -138,9 +139,21 @@ def test_overfitting_is_placed_at_the_best_validation(check):
     assert brief([found]) == [("overfit", "warning", "val/loss", 179)]
 
 
-def test_validation_that_worsens_while_training_stands_still_is_no_overfitting(check):
-    val = [0.6 + (n - 8) ** 2 / 150 for n in range(20)]
-    assert check({"loss": [1.0] * 400, "val/loss": every(20, val)}) == []
+def test_validation_must_worsen_further_where_training_stands_still(check):
+    def turning(spread):
+        val = [0.6 + (n - 8) ** 2 / spread for n in range(20)]
+        return check({"loss": [1.0] * 400, "val/loss": every(20, val)})
+
+    assert turning(1000) == []
+    (found,) = turning(150)
+    assert brief([found]) == [("overfit", "warning", "val/loss", 179)]
+    assert found.message.endswith("while loss stayed at about 1.")
+
+
+def test_validation_that_explodes_while_training_stands_still_is_a_divergence(check):
+    val = [2 / (n + 1) + 100 * max(0, n - 12) ** 2 for n in range(20)]
+    found = check({"loss": [1.0] * 400, "val/loss": every(20, val)})
+    assert brief(found) == [("divergence", "error", "val/loss", 279)]
 
 
 def healthy(rng, count=1000):

@@ -122,6 +122,34 @@ def test_only_a_lasting_slowdown_is_one(start, clock, seconds, expected):
     assert all("slowed from 2 to 1 steps a second" in each.message for each in found)
 
 
+@pytest.mark.parametrize(
+    ("slow_from", "times", "beside", "expected"),
+    [
+        (40, 5, {}, [40]),
+        (2950, 10, {}, [2950]),
+        (2990, 10, {}, []),
+        (2950, 1.6, {}, []),
+        (40, 5, {"reward": 1.0}, []),
+    ],
+    ids=["early", "late", "too few points", "mild and brief", "a replay buffer fills"],
+)
+def test_a_severe_slowdown_is_found_near_either_end(
+    start, clock, slow_from, times, beside, expected
+):
+    with start() as run:
+        for step in range(3000):
+            clock.seconds += times if step >= slow_from else 1
+            run.log({"loss": 1.0} | beside, step=2 * step)
+    assert [each.step / 2 for each in look(run.dir)] == expected
+
+
+def test_a_group_of_exceptions_is_named(start):
+    with suppress(ExceptionGroup), start() as run:
+        raise ExceptionGroup("tasks", [ValueError("real cause")])
+    (found,) = look(run.dir)
+    assert "ValueError: real cause" in found.message
+
+
 @pytest.fixture
 def crew(start, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "3")

@@ -41,12 +41,21 @@ def mismatches(run: RunView, store: Store, roles: Roles) -> list[Note]:
         attempt = f"Attempt {mark['attempt']}" if mark.get("attempt") else "A restart"
         compared = dict(compare(telling, mark["seq"], end))
         if differing := [each for each in compared.values() if each]:
+            untrained = (
+                each.key
+                for each in differing
+                if each.key in losses
+                and replay.is_untrained(
+                    points[each.key], replay.replayed(points[each.key], mark["seq"], end)
+                )
+            )
             note = replay.describe(
                 attempt,
                 differing,
                 [key for key, each in compare(others, mark["seq"], end) if each],
                 _changes(run, mark.get("attempt")),
                 rate_compared=any(key in compared for key in roles.rates),
+                untrained=next(untrained, None),
             )
             notes.append(note)
         elif lost := [each for _, each in compare(counters, mark["seq"], end) if each]:

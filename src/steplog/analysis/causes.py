@@ -1,17 +1,21 @@
 """Turns what the detectors saw in a run's curves into notes, one for each cause."""
 
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from statistics import median
 
+from steplog.analysis import validation
 from steplog.analysis.detect.curve import Curve
 from steplog.analysis.detect.divergence import Divergence, divergence, is_beyond_start
-from steplog.analysis.detect.overfit import overfit
-from steplog.analysis.detect.restarts import restarted
+from steplog.analysis.detect.excursion import with_excursions
+from steplog.analysis.detect.restarts import overdue, restarted
 from steplog.analysis.detect.spike import Spike, spikes
+from steplog.analysis.detect.steady import fell_steadily
 from steplog.analysis.digest import Note
 from steplog.analysis.phrases import apart, counted, listed, number
-from steplog.analysis.roles import Roles
-from steplog.read.goals import metric_of
+from steplog.analysis.roles import Roles, is_contested
+from steplog.read.goals import is_loss
 
 Curves = Callable[[str], Curve]
 
@@ -24,12 +28,13 @@ def curve_notes(
     roles: Roles, curve: Curves, lapse: Note | None, mismatches: Sequence[Note]
 ) -> list[Note]:
     """Notes of divergence, spikes and overfitting, with `lapse`, the note of non-finite values."""
+    roles = _settled(roles, curve)
     rises = _rises(roles, curve)
     rise = rises[0] if rises else None
     found = [
         spike
-        for key in roles.steady
-        for spike in spikes(curve(key))
+        for key in (roles.steady if roles.losses else _held_out(roles, curve))
+        for spike in with_excursions(curve(key), spikes(curve(key)))
         if not (rise and (spike.back is None or spike.back >= rise.step))
         and not _follows(spike, mismatches, curve(key))
         and not _is_scheduled(roles, curve, spike)
@@ -40,15 +45,36 @@ def curve_notes(
         ended = lead and curve(lead.key).steps[-1] <= lapse.step + _spacing(curve(lead.key))
         if lead and lead.step <= lapse.step and (ended or lead is rise):
             who = "it" if lead.key == lapse.key else lead.key
-            clause = f", after {who} rose from {number(lead.low)} to {number(lead.high)}"
+            peak = curve(lead.key).peak(lead.step, lapse.step)
+            clause = f", after {who} rose from {number(lead.low)} to {number(peak)}"
             lapse, rise = lapse.adding(f"{clause}, starting at step {lead.step:,}"), None
             found = [spike for spike in found if spike.back is not None]
     if rise:
-        notes.append(_diverged(rise, [each.key for each in rises[1:]]))
+        notes.append(_diverged(rises, curve))
     notes += _spiked(found, roles, curve)
     if not rise and not (lapse and lapse.severity == "error"):
-        notes += _overfitted(roles, curve)
+        notes += _validated(roles, curve)
     return [lapse, *notes] if lapse else notes
+
+
+def _settled(roles: Roles, curve: Curves) -> Roles:
+    """Beside a reward, a plain `loss` may be DPO's or a policy's. Only its shape tells."""
+    if not roles.reinforcement:
+        return roles
+    steady = [key for key in roles.steady if fell_steadily(curve(key))]
+    return replace(roles, steady=steady, objectives=[k for k in roles.objectives if k in steady])
+
+
+def _held_out(roles: Roles, curve: Curves) -> list[str]:
+    """The validation losses that follow no moving target."""
+    keys = (key for key, goal in roles.validation.items() if goal == "min" and is_loss(key))
+    return [
+        key
+        for key in keys
+        if not is_contested(key)
+        and not validation.counts_batches(key)
+        and (not roles.reinforcement or fell_steadily(curve(key)))
+    ]
 
 
 def _rises(roles: Roles, curve: Curves) -> list[Divergence]:
@@ -66,8 +92,13 @@ def _is_scheduled(roles: Roles, curve: Curves, rise: Spike | Divergence) -> bool
     loss = curve(rise.key)
     if is_beyond_start(loss, rise.low, rise.high):
         return False
-    points = 3 if isinstance(rise, Spike) else max(_POINTS_TO_SETTLE, loss.width)
-    return any(restarted(curve(rate), rise.step, points * _spacing(loss)) for rate in roles.rates)
+    points = max(_POINTS_TO_SETTLE, loss.width)
+    if isinstance(rise, Spike) and rise.points <= _POINTS_TO_SETTLE:
+        points = 3
+    rates = [r for r in map(curve, roles.rates) if restarted(r, rise.step, points * _spacing(loss))]
+    if isinstance(rise, Spike):
+        return bool(rates)
+    return any(not overdue(rate, loss, rise.step, rise.low, rise.end) for rate in rates)
 
 
 def _follows(spike: Spike, mismatches: Sequence[Note], curve: Curve) -> bool:
@@ -75,10 +106,14 @@ def _follows(spike: Spike, mismatches: Sequence[Note], curve: Curve) -> bool:
     return any(0 <= spike.step - (note.step or 0) <= reach for note in mismatches)
 
 
-def _diverged(rise: Divergence, others: Sequence[str]) -> Note:
-    low, end = apart(rise.low, rise.end)
+def _diverged(rises: Sequence[Divergence], curve: Curves) -> Note:
+    rise, others = rises[0], [each.key for each in rises[1:]]
+    last = curve(rise.key).logged[-1]
+    # The last batch of an erratic loss may be a lucky one, which would belie the sentence.
+    typical = last - rise.low > (rise.end - rise.low) / 2
+    low, end = apart(rise.low, last if typical else rise.end)
     text = f"{rise.key} began to rise at step {rise.step:,} and has not come back: "
-    text += f"it went from {low} to {end} by step {rise.end_step:,}"
+    text += f"it went from {low} to {'' if typical else 'about '}{end} by step {rise.end_step:,}"
     text += f", and {listed(others)} rose too" if others else ""
     return Note("divergence", "error", rise.key, rise.step, text)
 
@@ -91,7 +126,7 @@ def _spiked(found: Sequence[Spike], roles: Roles, curve: Curves) -> list[Note]:
         groups.append([spike]) if group is None else group.append(spike)
     groups.sort(key=lambda group: (group[0].low - group[0].high) / (abs(group[0].low) or 1))
     shown = sorted(groups[:_MOST_SPIKES], key=lambda group: group[0].step)
-    notes = [_spike_note(group, [curve(key) for key in roles.gradients]) for group in shown]
+    notes = [_spike_note(group, roles, curve) for group in shown]
     if rest := sorted(group[0].step for group in groups[_MOST_SPIKES:]):
         steps = listed([f"{step:,}" for step in rest])
         notes[-1] = notes[-1].adding(
@@ -105,16 +140,17 @@ def _overlap(one: Spike, other: Spike) -> bool:
     return one.key != other.key and second.step <= (first.back or first.peak_step)
 
 
-def _spike_note(group: Sequence[Spike], gradients: Sequence[Curve]) -> Note:
+def _spike_note(group: Sequence[Spike], roles: Roles, curve: Curves) -> Note:
     spike = group[0]
-    level, peak = apart(spike.low, spike.high)
+    high = curve(spike.key).peak(spike.peak_step, spike.peak_step)
+    level, peak = apart(spike.low, high)
     text = f"{spike.key} spiked at step {spike.step:,}, from about {level} to {peak}"
     if spike.peak_step != spike.step:
         text += f" at step {spike.peak_step:,}"
-    if spike.low > 0:
-        text += f" ({number(spike.high / spike.low, 2)} times as high)"
+    if spike.low > 0 and 1.1 <= high / spike.low < math.inf:
+        text += f" ({number(high / spike.low, 2)} times as high)"
     others = [each.key for each in group[1:]]
-    others += [each.key for each in gradients if _jumped(each, spike)]
+    others += [key for key in roles.gradients if _jumped(curve(key), spike)]
     if others:
         text += f", along with {listed(list(dict.fromkeys(others)))}"
     if spike.back is None:
@@ -130,21 +166,11 @@ def _jumped(gradient: Curve, spike: Spike) -> bool:
     return bool(before and during) and max(during) > _GRADIENT_JUMP * median(before)
 
 
-def _overfitted(roles: Roles, curve: Curves) -> list[Note]:
-    found = []
-    for key, goal in roles.validation.items() if roles.steady else ():
-        # Lightning's `val_loss_step` counts validation batches.
-        twin = next((name for name in roles.steady if metric_of(name) == metric_of(key)), None)
-        if not key.endswith("_step"):
-            found.append(overfit(curve(key), goal, curve(twin or roles.steady[0])))
-    if not (turned := [each for each in found if each]):
-        return []
-    first = turned[0]
-    (best, end), (then, now) = apart(first.best, first.end), apart(*first[-2:])
-    text = (
-        f"{first.key} was best at step {first.step:,} ({best}) and has worsened to {end} by step "
-    )
-    text += f"{first.end_step:,}, while {first.training_key} fell from {then} to {now}"
-    if turned[1:]:
-        text += f"; {listed([each.key for each in turned[1:]])} turned too"
-    return [Note("overfit", "warning", first.key, first.step, text)]
+def _validated(roles: Roles, curve: Curves) -> list[Note]:
+    """Overfitting or, where no progress in training explains it, an explosion of validation."""
+    turned = validation.turns(roles, curve)
+    if roles.losses and not any(each.training_fell for each in turned):
+        found = (divergence(curve(key), objective=True) for key in _held_out(roles, curve))
+        if rises := [r for r in found if r and is_beyond_start(curve(r.key), r.low, r.end)]:
+            return [_diverged(rises, curve)]
+    return [validation.describe(turned)] if turned else []

@@ -19,7 +19,7 @@ from steplog.read.origin import Origin
 from steplog.read.view import RunView
 from steplog.records.problems import require
 
-VERSION = 3
+VERSION = 4
 """Raise it when a detector or a message changes, so that cached findings are not used."""
 
 _CACHED = "findings"

@@ -40,13 +40,14 @@ class Roles:
     losses: list[str]
     """The training losses or, if there are none, the training series that should fall."""
     steady: list[str]
-    """Those of `losses` that follow no moving target, as they do in RL or in a GAN."""
+    """Those of `losses` whose names speak of no moving target, such as RL's or a GAN's."""
     objectives: list[str]
     """Those of `steady` that are being minimised. One term of a sum may rise as the sum falls."""
     validation: dict[str, Goal]
     gradients: list[str]
     rates: list[str]
     reinforcement: bool
+    """Whether it logs a reward. Then even a plain `loss` may follow a moving target."""
 
 
 def roles_of(keys: Sequence[str], goal: Callable[[str], Goal | None]) -> Roles:
@@ -59,7 +60,9 @@ def roles_of(keys: Sequence[str], goal: Callable[[str], Goal | None]) -> Roles:
     falling = [key for key in ranked if goals[key] == "min" and split_of(key) == "train"]
     losses = ([key for key in falling if is_loss(key)] or falling)[:MOST_JUDGED]
     reinforcement = any(not _REINFORCEMENT.isdisjoint(words(key)) for key in keys)
-    steady = [] if reinforcement else [key for key in losses if _CONTEST.isdisjoint(words(key))]
+    steady = [key for key in losses if not is_contested(key)]
+    if not reinforcement and all(_CONTEST.intersection(words(key)) <= {"value"} for key in losses):
+        steady = losses  # with no policy beside it, `loss/value` is just the loss's value
     whole = [key for key in steady if _WHOLE.issuperset(words(metric_of(key)))]
     held_out = [key for key in ranked if split_of(key) == "val"]
     held_out = held_out or [key for key in ranked if split_of(key) == "test"]
@@ -73,6 +76,11 @@ def roles_of(keys: Sequence[str], goal: Callable[[str], Goal | None]) -> Roles:
         rates=[key for key in keys if is_rate(key)][:MOST_JUDGED],
         reinforcement=reinforcement,
     )
+
+
+def is_contested(key: str) -> bool:
+    """Whether it names a loss of RL or of a GAN."""
+    return not _CONTEST.isdisjoint(words(key))
 
 
 @lru_cache(maxsize=50_000)

@@ -85,7 +85,7 @@ def _slowdown(series: dict[str, pl.DataFrame], roles: Roles) -> Note | None:
     steps = rows["step"]
     if roles.reinforcement and steps[-1] - steps[0] < len(steps):
         return None  # the steps may be episodes, which get longer as the agent gets better
-    return pace.slowdown(steps, rows["elapsed"])
+    return pace.slowdown(steps, rows["elapsed"], fast_start=roles.reinforcement)
 
 
 def _damage(run: RunView) -> Note | None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from steplog.analysis.digest import Digest, Note, Rhythm
 from steplog.analysis.phrases import duration, listed
 from steplog.journal.attempts import Attempt
+from steplog.records.decode import last_line
 from steplog.records.problems import printable
 
 LEAST_SILENCE = 120.0
@@ -74,15 +75,10 @@ def stalled(rhythm: Rhythm, started: float, step: int | None, now: float) -> Not
     return Note("stalled", "warning", None, step, text)
 
 
-def exception_line(traceback: str | None) -> str | None:
-    """The line that names the exception. A message of several lines may follow it."""
-    lines = [line for line in (traceback or "").splitlines() if line.strip()]
-    if not lines:
-        return None
-    frames = [n for n, line in enumerate(lines) if line.startswith('  File "')]
-    after = lines[frames[-1] :] if frames else []
-    line = next((line for line in after if not line.startswith(" ")), lines[-1])
-    return printable(line.strip(" |").rstrip(".:"), _LONGEST_EXCEPTION)
+def _exception(attempt: Attempt) -> str:
+    """The line that names its exception, made to stand inside a sentence."""
+    line = last_line(attempt.traceback) or ""
+    return printable(line.rstrip(".:"), _LONGEST_EXCEPTION)
 
 
 def _first_to_die(
@@ -94,7 +90,7 @@ def _first_to_die(
     killed = [n for n in ranks if ranks[n].state == "killed"]
     # A launcher kills the other ranks once one has failed, so a failure is the cause, unless all
     # that it says is that a peer went away.
-    own = [n for n in failed if not _LOST_PEER.search(exception_line(ranks[n].traceback) or "")]
+    own = [n for n in failed if not _LOST_PEER.search(_exception(ranks[n]))]
     if own or (failed and not killed):
         rank = (own or failed)[0]
         step = _step(ranks[rank], steps[rank])
@@ -131,5 +127,5 @@ def _at(step: int | None) -> str:
 
 
 def _cause(attempt: Attempt) -> str:
-    line = exception_line(attempt.traceback) if isinstance(attempt.traceback, str) else None
+    line = _exception(attempt)
     return f" with {line}" if line else ""

@@ -9,6 +9,8 @@ from statistics import median
 
 import polars as pl
 
+RECENT = 7
+
 _LEVELS = 100
 _LARGEST = 1e150  # so that no difference or product of two values overflows
 _SHORT = 4096
@@ -25,6 +27,8 @@ class Curve:
     key: str
     steps: pl.Series
     values: pl.Series
+    logged: pl.Series
+    """The same values, without the clipping that keeps arithmetic on them finite."""
 
     @classmethod
     def of(cls, key: str, steps: pl.Series, values: pl.Series) -> "Curve":
@@ -33,8 +37,9 @@ class Curve:
         low, high, total = values.min(), values.max(), values.sum()
         if len(values) and not (total == total and -_LARGEST < low <= high < _LARGEST):  # type: ignore[operator]
             finite = values.is_finite()
-            steps, values = steps.filter(finite), values.filter(finite).clip(-_LARGEST, _LARGEST)
-        return cls(key, steps, values)
+            logged = values.filter(finite)
+            return cls(key, steps.filter(finite), logged.clip(-_LARGEST, _LARGEST), logged)
+        return cls(key, steps, values, values)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -47,6 +52,16 @@ class Curve:
     def place(self, step: int) -> int:
         """The place of the first point at or after a step."""
         return bisect_left(self.steps, step)
+
+    def peak(self, first: int, last: int) -> float:
+        """The highest value that was logged from one step to another."""
+        start = self.place(first)
+        return self.logged.slice(start, max(1, self.place(last + 1) - start)).max()  # type: ignore[return-value]
+
+    @cached_property
+    def recent(self) -> pl.Series:
+        """The median of the `RECENT` points up to each one."""
+        return self.values.rolling_median(RECENT, min_samples=1)
 
     @property
     def width(self) -> int:

@@ -15,6 +15,7 @@ EXPLOSION = 100.0
 LEAST_POINTS = 5
 
 _FEW = 40
+_ABRUPT = 3.0
 _BRIEF = 30  # points within which a loss that falls again is taken for a spike's tail
 
 
@@ -148,10 +149,21 @@ def _onset(curve: Curve, best: _Best, cut: int, high: float) -> tuple[int, int]:
     # A small drift ahead of an abrupt rise is not its beginning.
     leap = min((high - base) / 2, 4 * best.least)
     ahead = best.place + parting(levels[best.place :], base + leap) - 2
-    if width > 1 and ahead >= cut and levels[ahead] - base < leap / 2:
+    drifted = ahead >= max(cut, 1) and levels[ahead] - levels[ahead - 1] < leap / 8
+    if width > 1 and drifted and levels[ahead] - base < leap / 2:
         since, base = ahead, levels[ahead]
     else:
         below = (n for n in reversed(range(cut)) if levels[n] <= base + margin)
         since = next(below, best.place)
     values = curve.part(since * width, (since + 3) * width + 5)
-    return since, since * width + parting(values, base + margin)
+    place = since * width + parting(values, base + margin)
+    return since, _at_the_jump(curve, place, base, margin + 3 * best.noise)
+
+
+def _at_the_jump(curve: Curve, place: int, base: float, margin: float) -> int:
+    """Noise that happens to be high just ahead of an abrupt rise is no part of it."""
+    rises = [value - base for value in curve.part(place, place + 3 * curve.width + _BRIEF)]
+    for ahead, rise in enumerate(rises):
+        if rise > margin:
+            return place + ahead if ahead and rise > _ABRUPT * max(rises[:ahead]) else place
+    return place

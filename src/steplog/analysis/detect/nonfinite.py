@@ -12,7 +12,8 @@ from steplog.analysis.phrases import counted, listed, number
 from steplog.analysis.roles import is_gradient, is_machine, must_be_finite
 from steplog.read.goals import by_importance, split_of
 
-LASTING_OVERFLOW = 3
+LASTING = 3
+"""The final points for which a series other than a loss must be non-finite to be an error."""
 OVERFLOW_AT_START = 20  # a loss scale that starts at 2**16 may be halved this often
 
 
@@ -45,7 +46,7 @@ def lapse(key: str, points: pl.DataFrame) -> Lapse | None:
     if must_be_finite(key):
         pass
     elif is_gradient(key):
-        if final < (LASTING_OVERFLOW if len(good) else OVERFLOW_AT_START):
+        if final < (LASTING if len(good) else OVERFLOW_AT_START):
             return None
         first, count = len(values) - final, final
     elif is_machine(key):
@@ -56,7 +57,8 @@ def lapse(key: str, points: pl.DataFrame) -> Lapse | None:
         return None
     else:
         first, count = bad[good[0]], count - good[0]
-        severity = "error" if final == count else "info"  # else it is a ratio that is 0/0 at times
+        # Anything less may be a ratio that is 0/0 at times.
+        severity = "error" if final == count >= LASTING else "info"
     step, time, seq = (points[name][first] for name in ("step", "time", "seq"))
     moment = (time or 0.0, seq)
     return Lapse(key, step, moment, values[first], count, len(good) > 0, final == count, severity)

@@ -1,4 +1,4 @@
-"""Validation that turned for the worse while training kept improving."""
+"""Validation that turned for the worse while training kept improving, or held its level."""
 
 from statistics import median
 from typing import NamedTuple
@@ -10,6 +10,8 @@ NOISES = 4.0
 SHARE_OF_LEVEL = {"min": 0.05, "max": 0.02}
 SHARE_OF_PROGRESS = 0.02
 TRAINING_GAIN = 0.05
+TIMES_IF_FLAT = 5.0
+"""How much further validation must worsen where the training loss only held its level."""
 LEAST_POINTS, LEAST_AFTER = 5, 3
 
 
@@ -22,6 +24,10 @@ class Overfit(NamedTuple):
     training_key: str
     training_then: float
     training_now: float
+
+    @property
+    def training_fell(self) -> bool:
+        return self.training_then - self.training_now > TRAINING_GAIN * abs(self.training_then)
 
 
 def overfit(validation: Curve, goal: Goal, training: Curve) -> Overfit | None:
@@ -52,11 +58,11 @@ def overfit(validation: Curve, goal: Goal, training: Curve) -> Overfit | None:
     best = min(range(len(near)), key=lambda n: sign * near[n])
     step, end_step = validation.steps[first + best], validation.steps[-1]
     then, now = _level_at(training, step), _level_at(training, end_step)
-    if then - now <= TRAINING_GAIN * abs(then):
-        return None
-    return Overfit(
-        validation.key, step, near[best], sign * tail[-1], end_step, training.key, then, now
-    )
+    end = validation.logged[-1]
+    found = Overfit(validation.key, step, near[best], end, end_step, training.key, then, now)
+    flat = now - then <= TRAINING_GAIN * abs(then)
+    far = rise > TIMES_IF_FLAT * SHARE_OF_LEVEL[goal] * abs(low)
+    return found if found.training_fell or (flat and far) else None
 
 
 def _same_axis(validation: Curve, training: Curve) -> bool:

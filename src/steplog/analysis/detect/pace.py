@@ -1,7 +1,7 @@
 """How fast a journal goes: its rhythm, and a lasting slowdown."""
 
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -13,8 +13,12 @@ SLOWDOWNS = ((1.5, 60.0), (2.5, 2.0))
 """Pairs of how many times slower, and for how many seconds at least."""
 LEAST_SHARE = 0.15
 LEAST_POINTS = 30
+NEAR_THE_END = ((1.5, 1800.0), (2.5, 60.0))
+NEAR_THE_START = ((2.5, 60.0),)
+"""As `SLOWDOWNS`, where the slow or the fast part is only `LEAST_POINTS` long or more."""
 
 _BLOCKS = 60
+_LEAST_RATIO = min(ratio for ratio, _ in SLOWDOWNS)
 
 
 def rhythm(records: pl.DataFrame) -> Rhythm:
@@ -32,17 +36,65 @@ def paces(steps: pl.Series, elapsed: pl.Series) -> pl.Series:
     return (elapsed.slice(1) - elapsed.head(count)) / (steps.slice(1) - steps.head(count))
 
 
-def slowdown(steps: pl.Series, elapsed: pl.Series) -> Note | None:
-    """It goes by medians, so that pauses for evaluation or checkpoints count for nothing."""
+class _Change(NamedTuple):
+    """The place of the first slow pace, and the usual pace on each side."""
+
+    place: int
+    fast: float
+    slow: float
+
+
+def slowdown(steps: pl.Series, elapsed: pl.Series, *, fast_start: bool) -> Note | None:
+    """It goes by medians, so that pauses for evaluation or checkpoints count for nothing.
+
+    `fast_start` says that the first steps may do less work, as while a replay buffer fills.
+    """
     if len(steps) < LEAST_POINTS or elapsed.null_count():
         return None
     if elapsed[-1] - elapsed[0] < min(seconds for _, seconds in SLOWDOWNS):
         return None
-    pace, width = paces(steps, elapsed), max(5, len(steps) // _BLOCKS)
+    pace = paces(steps, elapsed)
+    usual, first, last = map(_median, (pace, pace.head(LEAST_POINTS), pace.tail(LEAST_POINTS)))
+    for change, rules in (
+        (_in_the_middle(pace), SLOWDOWNS),
+        (_near_an_end(pace, usual, last), NEAR_THE_END),
+        (None if fast_start else _near_an_end(pace, first, min(usual, last)), NEAR_THE_START),
+    ):
+        if not change or change.fast <= 0:
+            continue
+        lasted = elapsed[-1] - elapsed[change.place]
+        if any(change.slow >= change.fast * n and lasted >= seconds for n, seconds in rules):
+            step = steps[change.place + 1]
+            before, after = apart(1 / change.fast, 1 / change.slow)
+            text = f"Training slowed from {before} to {after} steps a second at step {step:,}"
+            return Note("slowdown", "warning", None, step, f"{text}, and stayed that slow")
+    return None
+
+
+def _median(values: pl.Series) -> float:
+    return values.median()  # type: ignore[return-value]
+
+
+def _near_an_end(pace: pl.Series, fast: float, slow: float) -> _Change | None:
+    """Point by point, since one part is too short to fill the blocks."""
+    if not 0 < fast * _LEAST_RATIO <= slow:
+        return None
+    is_slow = pace > (fast * slow) ** 0.5
+    place = ((1 - 2 * is_slow.cast(pl.Int64)).cum_sum().arg_max() or 0) + 1
+    before, after = is_slow.head(place), is_slow.slice(place)
+    if min(len(before), len(after)) < LEAST_POINTS:
+        return None
+    if before.sum() > len(before) / 4 or after.sum() < 0.75 * len(after):
+        return None
+    return _Change(place, _median(pace.head(place)), _median(pace.slice(place)))
+
+
+def _in_the_middle(pace: pl.Series) -> _Change | None:
+    width = max(5, (len(pace) + 1) // _BLOCKS)
     levels = block_medians(pace, width)
     least = max(2, round(LEAST_SHARE * len(levels)))
     fast, slow = min(median(levels[:least]), median(levels[:-least])), median(levels[-least:])
-    if not 0 < fast * min(ratio for ratio, _ in SLOWDOWNS) <= slow:
+    if not 0 < fast * _LEAST_RATIO <= slow:
         return None
     between = (fast * slow) ** 0.5
     cut = parting(levels, between)
@@ -53,9 +105,4 @@ def slowdown(steps: pl.Series, elapsed: pl.Series) -> Note | None:
         return None
     first = (cut - 1) * width
     place = first + parting(pace.slice(first, 2 * width).to_list(), between)
-    lasted = elapsed[-1] - elapsed[place]
-    if fast <= 0 or not any(slow >= fast * n and lasted >= seconds for n, seconds in SLOWDOWNS):
-        return None
-    step, (before, after) = steps[place + 1], apart(1 / fast, 1 / slow)
-    text = f"Training slowed from {before} to {after} steps a second at step {step:,}"
-    return Note("slowdown", "warning", None, step, f"{text}, and stayed that slow")
+    return _Change(place, fast, slow)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from steplog.analysis.detect.curve import scatter
 from steplog.analysis.digest import Note
 from steplog.analysis.phrases import apart, listed, number
 from steplog.analysis.roles import is_rate
@@ -17,18 +18,21 @@ RATE_TOLERANCE = 1e-5
 EARLY_STEPS = 20
 SUDDEN = 30.0
 
+UNLEARNED = 0.7
+"""The share of its progress that a loss has lost where the weights were not restored."""
+
 _MOST_COMPARED = 5000
 _FOLLOWING = 10
 
 
 class Difference(NamedTuple):
-    """The first replayed point that differs. `share` is the relative difference from there on."""
+    """The first replayed point that differs. `typical` is one whose difference is usual."""
 
     key: str
     step: int
     old: float
     new: float
-    share: float
+    typical: tuple[int, float, float]
     at_once: bool
 
 
@@ -76,12 +80,43 @@ def difference(key: str, pairs: Sequence[tuple[int, float, float]]) -> Differenc
         if share > tolerance and (exact or early or share > SUDDEN * worst):
             following = median(shares[place : place + _FOLLOWING])
             # One value alone may be a mean over a window that the restart cut short.
-            if following > tolerance / 2 and any(n > tolerance for n in shares[place + 1 :] or [1]):
+            again = exact or any(n > tolerance for n in shares[place + 1 :])
+            if following > tolerance / 2 and again:
+                near = range(place, min(len(shares), place + _FOLLOWING))
+                usual = min((n for n in near if shares[n] >= following), key=shares.__getitem__)
                 while place and shares[place - 1] > tolerance / 20:
                     place -= 1
-                return Difference(key, *pairs[place], following, not place)
+                return Difference(key, *pairs[place], pairs[usual], not place)
         worst = max(worst, share)
     return None
+
+
+def is_untrained(points: pl.DataFrame, pairs: Sequence[tuple[int, float, float]]) -> bool:
+    """Whether a loss, given raw and as replayed, is back where it was before any training."""
+    first = points["value"].head(3).cast(pl.Float64)
+    if not pairs or not first.is_finite().all():
+        return False
+    start, new = median(first), median(value for _, _, value in pairs[:3])
+    before = [value for _, value, _ in pairs[:30]]
+    old = median(before[:_FOLLOWING])
+    progress = start - old
+    learned = progress > max(0.2 * abs(old), 5 * scatter(before))
+    return bool(learned and UNLEARNED * progress < new - old < 2 * progress)
+
+
+def _how_far(found: Difference) -> str:
+    """The size and the example come from one point, so that they agree."""
+    step, old, new = found.typical
+    ratio = new / old if old else 0.0
+    if not 0 < ratio < float("inf"):
+        size = "differs"
+    elif 0.5 < ratio < 1.5:
+        size = f"is about {number(100 * abs(ratio - 1), 2)}% "
+        size += "higher" if new > old else "lower"
+    else:
+        size = f"is about {number(ratio, 2)} times what it was"
+    now, then = apart(new, old)
+    return f"{size} ({now} at step {step:,}, where it was {then})"
 
 
 def describe(
@@ -91,18 +126,24 @@ def describe(
     changes: Mapping[str, tuple[object, object]],
     *,
     rate_compared: bool,
+    untrained: str | None,
 ) -> Note:
-    """`telling` are the differences that prove a mismatch, and `others` the rest that differ."""
+    """`telling` are the differences that prove a mismatch, and `others` the rest that differ.
+
+    `untrained` is a loss that is back at its first level.
+    """
     first = min(telling, key=lambda each: (not is_rate(each.key), each.step))
-    new, old = apart(first.new, first.old)
     text = f"{attempt} did not repeat the steps it redid: from step {first.step:,}, {first.key} "
-    text += f"differs by about {number(100 * first.share, 2)}% (first {new}, where it was {old})"
+    text += _how_far(first)
     if rest := [*(each.key for each in telling if each is not first), *others]:
         text += f", and {listed(rest)} differ{'s' * (len(rest) == 1)} too"
     if changes:
         named = [f"{key} ({before} to {after})" for key, (before, after) in changes.items()]
         text += f"; {listed(named)} changed between the attempts"
-    if is_rate(first.key):
+    if untrained:
+        text += f"; {untrained} is back at its untrained level, so check that the weights were "
+        text += "restored" + (", and the scheduler too" if is_rate(first.key) else "")
+    elif is_rate(first.key):
         text += "; if no new rate was intended, check that the scheduler was restored"
     else:
         suspects = ["the data order", "the optimizer"][:: 1 if first.at_once else -1]

@@ -8,6 +8,8 @@ from steplog.analysis.detect.curve import Curve
 
 _DECAYED = 0.5
 _SAME_PEAK = 1.05
+_SPENT = 0.3
+_GIVEN_BACK = 0.25
 
 
 def restarted(rate: Curve, step: int, slack: int) -> bool:
@@ -24,3 +26,17 @@ def restarted(rate: Curve, step: int, slack: int) -> bool:
     )
     rose, top = frame.row(0)
     return bool(rose and top <= _SAME_PEAK * max(rate.part(0, first + 1)))
+
+
+def overdue(rate: Curve, loss: Curve, step: int, low: float, end: float) -> bool:
+    """Whether a loss that rose from `low` on a restart at `step` should have fallen, and has not.
+
+    It should once the rate has decayed again, or the run has gone on for as long again.
+    """
+    top = max(loss.levels[loss.place(step) // loss.width :], default=end)
+    if top - end > _GIVEN_BACK * (top - low):
+        return False
+    since = rate.values.slice(rate.place(step))
+    since = since.slice(since.arg_max() or 0)
+    decayed = len(since) > 0 and (since < _SPENT * since[0]).any()
+    return bool(decayed or loss.steps[-1] - step >= step - loss.steps[0])

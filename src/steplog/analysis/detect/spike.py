@@ -7,25 +7,32 @@ from typing import NamedTuple
 
 import polars as pl
 
-from steplog.analysis.detect.curve import Curve, quantile, scatter
+from steplog.analysis.detect.curve import RECENT, Curve, quantile, scatter
 
 NOISES = 6.0
 """How many times the high jumps around it a spike's jump must be."""
 HIGH_JUMP = 0.98
+SIGMAS, SIGMAS_PER_DECADE = 7.5, 2.0
+"""Enough where the jumps around it have a light tail, as normal noise has."""
+MANY_SIGMAS, SHARE_IF_MANY_SIGMAS = 20.0, 0.05
+"""A brief jump this far out of such noise need only be this share of the level."""
 ROUGH = 0.25
 """A loss whose noise is this share of its level is taken to have a heavy tail."""
 LEAST_SHARE_OF_LEVEL = 0.25
 LEAST_SHARE_OF_PROGRESS = 0.05
 LEAST_POINTS = 12
 
-_BEFORE = 7  # the points whose median a jump is measured from
+_BEFORE = RECENT  # the points whose median a jump is measured from
 _AROUND, _FAR = 200, 500
 _AFTERMATH = 10
+_FIRST = 5  # the points that have too few ahead of them to show the noise
+_ENOUGH_FOR_A_TAIL = 60
+_QUANTILES = (0.02, 0.16, 0.5, 0.84, 0.98)
+_CANDIDATE = 5.0
 _MOST_CANDIDATES = 40
 _LONGEST_RECOVERY = 2000
 
-_JUMP = pl.col("value") - pl.col("value").rolling_median(_BEFORE, min_samples=4).shift()
-_USUAL = pl.col("jump").abs().rolling_mean(32, min_samples=1).shift()
+_ABRUPT = pl.col("jump") / pl.col("jump").abs().rolling_mean(32, min_samples=1).shift()
 
 
 class Spike(NamedTuple):
@@ -45,18 +52,30 @@ def spikes(curve: Curve) -> list[Spike]:
     """Each spike, in order. Among very many, the most abrupt ones."""
     if len(curve) < LEAST_POINTS:
         return []
-    jumps = curve.values.to_frame("value").select(jump=_JUMP)
-    abrupt = jumps.select(pl.col("jump") / _USUAL).to_series()
+    jumps = curve.values - curve.recent.shift()
+    abrupt = jumps.to_frame("jump").select(_ABRUPT).to_series()
     # Any spike passes this cheap test, and so few points are left for the careful one.
-    places = (abrupt.fill_nan(0.0) > NOISES).arg_true()
+    places = (abrupt.fill_nan(0.0) > _CANDIDATE).arg_true()
     if len(places) > _MOST_CANDIDATES:
         places = places.gather(abrupt.gather(places).arg_sort().tail(_MOST_CANDIDATES)).sort()
     found: list[Spike] = []
-    for place in places.to_list():
+    for place in [*_early(curve), *(place for place in places.to_list() if place >= _FIRST)]:
         within = found and place <= found[-1].place + found[-1].points
-        if not within and (spike := _judge(curve, jumps.to_series(), place)):
+        if not within and (spike := _judge(curve, jumps, place)):
             found.append(spike)
     return found
+
+
+def _early(curve: Curve) -> list[int]:
+    """The first steps are rough, so one counts only at a multiple of all that came before."""
+    values = curve.part(0, _BEFORE + 1)
+    # One or two points may just be lucky batches, and so may more of a noisy loss.
+    noisy = scatter(values) > ROUGH / 2 * abs(median(values))
+    return [
+        n
+        for n in range(1, len(values))
+        if values[n] > (10 if noisy or n < 3 else 2) * max(map(abs, values[:n]))
+    ]
 
 
 def _judge(curve: Curve, jumps: pl.Series, candidate: int) -> Spike | None:
@@ -65,7 +84,8 @@ def _judge(curve: Curve, jumps: pl.Series, candidate: int) -> Spike | None:
     ahead = curve.part(candidate, candidate + _AFTERMATH)
     progress = max(curve.levels[0], curve.values[0]) - level
     least = max(LEAST_SHARE_OF_LEVEL * abs(level), LEAST_SHARE_OF_PROGRESS * progress)
-    if max(ahead) - level <= least:
+    slight = min(least, SHARE_IF_MANY_SIGMAS * abs(level)) or least
+    if max(ahead) - level <= slight:
         return None
     start = max(_BEFORE, candidate - _AROUND)
     near = jumps.slice(start, candidate + _AROUND - start).to_list()
@@ -73,9 +93,19 @@ def _judge(curve: Curve, jumps: pl.Series, candidate: int) -> Spike | None:
     if len(before) + len(after) < 2:
         return None
     noise = scatter(curve.part(candidate - 30, candidate))
+    if candidate < _FIRST:
+        noise = scatter(curve.part(candidate + 1, candidate + 30))
     high = max(quantile(before + after, HIGH_JUMP), 2 * noise)
-    least = max(least, NOISES * high)
-    if level > 0 and noise > ROUGH * level and min(ahead) >= 0 and max(ahead) - level > least:
+    if sigma := _light_tail(before + after, noise):
+        brief = ahead[-1] - level < (max(ahead) - level) / 2
+        least = min(least, max(slight, MANY_SIGMAS * sigma)) if brief else least
+        # A longer run has had more tries at a tail that the points nearby do not show.
+        sigmas = SIGMAS + SIGMAS_PER_DECADE * max(0.0, math.log10(len(curve) / 1000))
+        least = max(least, min(sigmas * sigma, NOISES * high))
+    else:
+        least = max(least, NOISES * high)
+    rough = not sigma and level > 0 and noise > ROUGH * level
+    if rough and min(ahead) >= 0 and max(ahead) - level > least:
         untrained = max(curve.part(0, min(candidate, 20)))
         least = max(least, _heavy_tail(jumps, candidate), 2 * untrained - level)
     if max(ahead) - level <= least:
@@ -91,6 +121,18 @@ def _judge(curve: Curve, jumps: pl.Series, candidate: int) -> Spike | None:
     return None if held and rise < progress else spike
 
 
+def _light_tail(jumps: list[float], noise: float) -> float | None:
+    """The standard deviation of the jumps, if their upper tail is no longer than normal noise's."""
+    if len(jumps) < _ENOUGH_FOR_A_TAIL:
+        return None
+    ranked = sorted(jumps)
+    low, lower, middle, upper, high = (ranked[int(n * len(ranked))] for n in _QUANTILES)
+    sigma = max(upper - middle, (high - middle) / 2.05)
+    # In normal noise these ratios are 2.05 and 1. Hard batches only raise a loss, so they skew it.
+    light = high - low <= 2.45 * (upper - lower) and high - middle <= 1.4 * (middle - low)
+    return max(sigma, noise) if light and ranked[-1] - middle <= 4.2 * sigma else None
+
+
 def _heavy_tail(jumps: pl.Series, candidate: int) -> float:
     """The jump that rare hard batches do not reach. A longer run has had more tries at it."""
     start = max(_BEFORE, candidate - _FAR)
@@ -104,7 +146,7 @@ def _heavy_tail(jumps: pl.Series, candidate: int) -> float:
 def _follow(curve: Curve, place: int, level: float, normal: float) -> Spike:
     values = curve.part(place, place + _LONGEST_RECOVERY)
     points = next((n for n, value in enumerate(values) if n and value <= normal), len(values))
-    top = max(range(points), key=values.__getitem__)
+    top = curve.logged.slice(place, points).arg_max() or 0
     steps = curve.steps
     back = steps[place + points] if points < len(values) else None
     return Spike(

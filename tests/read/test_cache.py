@@ -2,6 +2,7 @@ import os
 import shutil
 
 import pytest
+from steplog.read.places import cache_folder
 from support import points
 
 import steplog
@@ -36,7 +37,7 @@ def test_a_second_reading_parses_nothing_and_a_grown_file_only_its_new_part(star
     journal = fill(run := start(), 1.5)
     view = steplog.load_run(run.dir)
     assert (view.series("x").height, sum(parsed)) == (3000, journal.stat().st_size)
-    assert list(cache.root().rglob("*.parquet"))
+    assert list(cache_folder().rglob("*.parquet"))
     assert (values(run.dir), sum(parsed)) == ([1.5] * 3000, journal.stat().st_size)
     assert steplog.load_run(run.dir).objects("note") == {3000: "hi"}
     run.rewind(9)
@@ -87,8 +88,8 @@ def test_the_cache_can_be_deleted_or_damaged_even_while_in_use(start, harm):
     view = steplog.load_run(run.dir)
     assert view.keys == ["x", "note"]
     if harm == "delete":
-        shutil.rmtree(cache.root())
-    for path in cache.root().glob("*/*"):
+        shutil.rmtree(cache_folder())
+    for path in cache_folder().glob("*/*"):
         os.truncate(path, path.stat().st_size // 2 if harm == "cut" else 0)
     assert view.series("x")["value"].to_list() == values(run.dir) == [1.5] * 3000
 
@@ -102,9 +103,9 @@ def test_a_cache_that_cannot_be_written_costs_nothing(start, tmp_path, monkeypat
 
 def test_old_entries_are_removed_and_nothing_else(start):
     fill(run := start(), 1.5)
-    old, other = cache.make_entry(run.dir / "gone"), cache.root() / "log-mine"
+    old, other = cache.make_entry(run.dir / "gone"), cache_folder() / "log-mine"
     other.mkdir()
-    for path in (old, other, cache.root() / ".pruned"):
+    for path in (old, other, cache_folder() / ".pruned"):
         os.utime(path, (0, 0))
     values(run.dir)
     assert (old.exists(), other.exists()) == (False, True)

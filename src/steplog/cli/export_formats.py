@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 from typing import BinaryIO
 
@@ -10,6 +9,7 @@ import orjson
 import polars as pl
 
 from steplog.cli.export_tables import Tables
+from steplog.records.nonfinite import with_nonfinite
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _ROWS = 50_000
@@ -33,11 +33,7 @@ def write_jsonl(tables: Tables, stream: BinaryIO) -> None:
     for part in tables.parts:
         for row in part.iter_rows():
             fields = {k: v for k, v in zip(tables.names, row, strict=True) if v is not None}
-            if odd := {
-                k: str(v) for k, v in fields.items() if type(v) is float and not math.isfinite(v)
-            }:
-                fields["_nonfinite"] = odd
-            stream.write(orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE))
+            stream.write(orjson.dumps(with_nonfinite(fields), option=orjson.OPT_APPEND_NEWLINE))
 
 
 def write_parquet(tables: Tables, stream: BinaryIO) -> None:

@@ -12,7 +12,7 @@ from steplog.analysis.findings import findings, known_findings
 from steplog.analysis.table import Table, main_metrics, short_names, tabulate
 from steplog.cli import options, screen, words
 from steplog.cli.screen import Cell, Column
-from steplog.read import query
+from steplog.read import cache, query
 from steplog.read.goals import Goal
 from steplog.read.runset import RunSet
 from steplog.read.view import RunView
@@ -88,7 +88,7 @@ def notes_on(runs: Sequence[RunView]) -> tuple[Notes, int]:
     known = {run.name: known_findings(run) for run in runs}
     notes = {name: found for name, (found, _) in known.items()}
     new = [run for run in runs if not known[run.name][1]]
-    size = sum(stamp[0] for run in new for stamp in run._stamp.values())
+    size = sum(cache.size_of(run._stamp) for run in new)
     if len(new) > _MOST_EXAMINED[0] or size > _MOST_EXAMINED[1]:
         return notes, len(new)
     return notes | {run.name: findings(run) for run in screen.counting(new)}, 0

@@ -10,7 +10,7 @@ import typer
 from steplog.cli import screen
 from steplog.read.find import load_run, scan
 from steplog.read.runset import RunSet
-from steplog.read.suggest import UnknownNameError, suggestion
+from steplog.read.suggest import UnknownNameError, first_few, suggestion
 from steplog.read.view import RunView
 from steplog.records.problems import SteplogError
 
@@ -67,11 +67,10 @@ def one_run(name: str, folder: Path) -> RunView:
         if len(matches) == 1:
             return matches[0]
         if matches:
-            names = ", ".join(run.name for run in matches[:5]) + (", ..." if matches[5:] else "")
+            names = first_few([run.name for run in matches])
             raise SteplogError(f"{name!r} could be {len(matches)} runs: {names}")
-    raise UnknownNameError(
-        f"{folder} has no run {name!r}{suggestion(name, (r.name for r in runs))}"
-    )
+    hint = suggestion(name, (run.name for run in runs))
+    raise UnknownNameError(f"{folder} has no run {name!r}{hint}")
 
 
 def named_runs(names: Sequence[str] | None, folder: Path, where: Sequence[str] | None) -> RunSet:

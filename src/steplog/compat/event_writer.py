@@ -45,13 +45,7 @@ class EventWriter:
         double_precision: bool = False,
     ) -> None:
         """Write a number or a one-element tensor. The last two arguments change nothing."""
-        value = scalar_value
-        self._add(
-            tag,
-            lambda: float(arrays.only_item(value) if arrays.is_array(value) else value),
-            global_step,
-            walltime,
-        )
+        self._add(tag, lambda: float(arrays.unboxed(scalar_value)), global_step, walltime)
 
     def add_image(
         self,
@@ -101,10 +95,8 @@ class EventWriter:
         name = "?"
         try:
             name, value = key_text(tag), make()
-            place = (
-                time.time() if walltime is None else walltime,
-                as_step(0 if step is None else step),
-            )
+            when = time.time() if walltime is None else walltime
+            place = when, as_step(0 if step is None else step)
             if isinstance(value, str):
                 event = summaries.markdown_event(*place, f"{name}/text_summary", value)
             else:

@@ -86,7 +86,7 @@ def _number(value: object) -> str:
 
 def status(metrics: Mapping[str, object], message: object) -> str:
     """Peak GPU memory where a GPU is in use, the metrics, and the step's message."""
-    peak = max(gpu.allocator_peaks().values(), default=None)
+    peak = gpu.highest_peak()
     memory = [] if peak is None else [f"maxGPU={peak:.1f}GB"]
     note = "" if message is None else plain(message)
     return ", ".join(filter(None, [*memory, *readings(metrics), note]))

@@ -90,6 +90,11 @@ def allocator_peaks() -> dict[int, float]:
     return {index: peak for index, peak in peaks.items() if peak}
 
 
+def highest_peak() -> float | None:
+    """The highest of `allocator_peaks`, or None if PyTorch has used no GPU."""
+    return max(allocator_peaks().values(), default=None)
+
+
 def allocator_memory(device: object) -> tuple[float, float, float]:
     """The GiB that PyTorch has at most held, has reserved and holds now on one CUDA device."""
     if not (cuda := _started_cuda()):

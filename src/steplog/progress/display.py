@@ -9,7 +9,7 @@ from steplog.progress import console, text
 from steplog.progress.bar import NotebookBar, TerminalBar, in_notebook
 from steplog.progress.model import Snapshot
 from steplog.progress.printed import Printed, as_block, as_line
-from steplog.records.problems import printable
+from steplog.records.problems import at_step, printable
 
 STYLES = ("auto", "bar", "lines", "blocks")
 
@@ -39,9 +39,8 @@ def closing_summary(
     folder: Path, state: str, step: int | None, elapsed: float, tensorboard: Path | None
 ) -> str:
     """How a run ended, where it is, and how to look at it."""
-    place = "" if step is None else f" at step {step:,}"
     lines = [
-        f"steplog: {folder.name} {state}{place} after {text.duration(elapsed)}",
+        f"steplog: {folder.name} {state}{at_step(step)} after {text.duration(elapsed)}",
         f"  read  steplog show {shlex.quote(_short(folder))}",
     ]
     if tensorboard:

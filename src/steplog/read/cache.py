@@ -1,11 +1,9 @@
 """The user's cache folder. Anything in it may vanish at any time, and it may be unwritable."""
 
 import contextlib
-import functools
 import hashlib
 import os
 import shutil
-import sys
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -14,6 +12,7 @@ from typing import Any
 import orjson
 
 from steplog.journal import files
+from steplog.read.places import cache_folder
 from steplog.records.version import __version__
 
 LAYOUT = 2
@@ -25,25 +24,10 @@ _KEPT_FOR = 30 * _DAY
 Stamps = dict[str, list[int]]
 
 
-def root() -> Path:
-    """`STEPLOG_CACHE_DIR`, else `steplog` in the platform's cache folder."""
-    return _root(
-        *map(os.environ.get, ("STEPLOG_CACHE_DIR", "XDG_CACHE_HOME", "LOCALAPPDATA", "HOME"))
-    )
-
-
-@functools.lru_cache(maxsize=1)  # it is asked for each run of a listing
-def _root(chosen: str | None, xdg: str | None, windows: str | None, home: str | None) -> Path:
-    default = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    return (
-        Path(chosen) if chosen else Path(xdg or windows or os.path.expanduser(default), "steplog")
-    )
-
-
 def entry(path: Path) -> Path:
     """The folder for what is cached of a log."""
     name = repr((LAYOUT, __version__, str(path))).encode()
-    return root() / f"log-{hashlib.sha256(name).hexdigest()[:24]}"
+    return cache_folder() / f"log-{hashlib.sha256(name).hexdigest()[:24]}"
 
 
 def stamps(paths: Iterable[Path]) -> Stamps:
@@ -54,6 +38,11 @@ def stamps(paths: Iterable[Path]) -> Stamps:
             stat = os.stat(path)
             found[ascii(str(path))] = [stat.st_size, stat.st_mtime_ns, stat.st_ino % 2**63]
     return found
+
+
+def size_of(stamps: Stamps) -> int:
+    """The bytes in all of the stamped files."""
+    return sum(stamp[0] for stamp in stamps.values())
 
 
 def recall(path: Path, name: str, stamp: Any) -> Any:
@@ -74,7 +63,7 @@ def remember(path: Path, name: str, stamp: Any, compute: Callable[[], Any]) -> A
 
 def make_entry(path: Path) -> Path:
     """`entry`, created. Once a day, this also removes the entries that were not written lately."""
-    base = root()
+    base = cache_folder()
     base.mkdir(mode=0o700, parents=True, exist_ok=True)
     marker, now = base / ".pruned", time.time()
     if not marker.exists() or marker.stat().st_mtime < now - _DAY:

@@ -10,6 +10,7 @@ from steplog.read.journal import JournalLog
 from steplog.read.log import Log
 from steplog.read.origin import is_journal
 from steplog.read.runset import RunSet
+from steplog.read.suggest import first_few
 from steplog.read.view import RunView
 from steplog.records.plain import clean_text
 from steplog.records.problems import SteplogError, describe, printable
@@ -80,7 +81,7 @@ def _log_at(place: Path) -> Log:
     own = [log for log in found if isinstance(log, Log) and log.path == place]
     if len(found) != 1 and len(own) != 1:
         names = [os.path.relpath(log.path, place) for log in found if isinstance(log, Log)]
-        listed = ", ".join(names[:3]) + (", ..." if names[3:] else "")
+        listed = first_few(names, 3)
         reason = f"{len(found)} runs ({listed}): name one, or use load" if found else "no run"
         raise SteplogError(f"{place} holds {reason}")
     if isinstance(only := (own or found)[0], Exception):

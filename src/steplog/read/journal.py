@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from steplog.journal import files
-from steplog.read.lines import MAX_LINE, chunks
+from steplog.read.lines import TOO_LONG, chunks
 from steplog.read.log import Log
 from steplog.records.config import merge
 from steplog.records.decode import Decoder
@@ -39,7 +39,7 @@ class JournalLog(Log):
         for parsed, end in _parsed(path, into.offsets.get(str(path), 0)):
             first = contents.seq
             if parsed is None:
-                into.damage(path, f"line {first + 1}", f"it is over {MAX_LINE // 2**20} MiB long")
+                into.damage(path, f"line {first + 1}", TOO_LONG)
             else:
                 for index, values in parsed.tables:
                     into.add_table(index.with_columns(index["seq"] + first), values)

@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 MAX_LINE = 64 * 2**20
 """The longest line or record that is read."""
+TOO_LONG = f"it is over {MAX_LINE // 2**20} MiB long"
 MAX_NESTING = 64
 """The deepest nesting that is read."""
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import polars as pl
 from steplog.journal import files
 from steplog.journal.writer import Journal
 from steplog.read.find import load_run
+from steplog.read.places import synced_folder
 from steplog.read.records import records_of
 from steplog.read.view import RunView
 from steplog.records.config import capture_config
@@ -25,7 +25,7 @@ from steplog.records.values import Capture
 def mirror(run: RunView, parent: Path | None) -> Path:
     """The folder of the log's journal, after adding the points that it lacks."""
     source = clean_text(str(run.path.resolve()))
-    parent = parent or _state_folder() / hashlib.sha256(source.encode()).hexdigest()[:12]
+    parent = parent or synced_folder() / hashlib.sha256(source.encode()).hexdigest()[:12]
     name = run.path.name if run.path.is_dir() else f"{run.dir.name}-{run.path.stem}"
     place = files.absolute(parent / name.encode(errors="replace").decode().replace("?", "_"))
     copy = load_run(place) if (place / files.EVENTS).exists() else None
@@ -43,13 +43,6 @@ def mirror(run: RunView, parent: Path | None) -> Path:
         except OSError as error:
             raise SteplogError(f"cannot write to {place} ({describe(error)})") from error
     return place
-
-
-def _state_folder() -> Path:
-    """Not the cache: it holds what was sent, and deleting it would send everything again."""
-    base = os.environ.get("XDG_STATE_HOME") or os.environ.get("LOCALAPPDATA")
-    default = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/state"
-    return Path(base or os.path.expanduser(default), "steplog", "synced")
 
 
 def _lacking(points: pl.DataFrame, copied: pl.DataFrame | None) -> pl.DataFrame:

@@ -11,7 +11,7 @@ from steplog.read import stats
 from steplog.read.contents import Contents
 from steplog.read.journal import JournalLog
 from steplog.read.log import Log
-from steplog.records.decode import CONFIG_ENVELOPE
+from steplog.records.decode import without_envelope
 
 _FIRST_LINE = 2**16
 
@@ -47,7 +47,7 @@ class Origin:
     def flat_config(self) -> dict[str, Any]:
         """The side file of the flat form, which counts only if the journal has no config."""
         side = files.read_json(self.log.path / files.CONFIG) if self.attempts else None
-        return {key: value for key, value in (side or {}).items() if key not in CONFIG_ENVELOPE}
+        return without_envelope(side or {})
 
     def damage(self, contents: Contents) -> list[str]:
         """What a crash or a full disk did to a journal's folder, apart from damaged lines."""

@@ -9,12 +9,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import orjson
-
 from steplog.journal.attempts import END_STATES
 from steplog.read.suggest import UnknownNameError, suggestion
 from steplog.read.view import RunView
 from steplog.records.names import leaves
+from steplog.records.plain import as_text
 from steplog.records.problems import SteplogError
 
 _TERM = re.compile(r"([^<>=!~]*)(>=|<=|!=|==|!~|=|<|>|~)(.*)", re.DOTALL)
@@ -128,10 +127,6 @@ def _number(text: str) -> float | None:
     return None
 
 
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else orjson.dumps(value).decode()
-
-
 def _equals(value: Any, text: str) -> bool:
     if value is None:
         return text.lower() in ("null", "none")
@@ -139,9 +134,9 @@ def _equals(value: Any, text: str) -> bool:
         return text.lower() == str(value).lower()
     if isinstance(value, int | float) and (number := _number(text)) is not None:
         return value == number or (math.isnan(value) and number != number)
-    return _as_text(value) == text
+    return as_text(value) == text
 
 
 def _like(value: Any, pattern: str) -> bool:
-    text, pattern = _as_text(value).lower(), pattern.lower()
+    text, pattern = as_text(value).lower(), pattern.lower()
     return pattern in text or fnmatch.fnmatchcase(text, pattern)

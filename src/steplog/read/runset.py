@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
-import orjson
-
 from steplog.read.suggest import UnknownNameError, suggestion
 from steplog.read.view import RunView
 from steplog.records.names import leaves
+from steplog.records.plain import as_text
 from steplog.records.problems import SteplogError, describe, require
 
 if TYPE_CHECKING:
@@ -96,4 +95,4 @@ def _one_type(cells: list[Any]) -> list[Any]:
         return cells
     if fits and types <= {int, float}:
         return [None if cell is None else float(cell) for cell in cells]
-    return [c if c is None or isinstance(c, str) else orjson.dumps(c).decode() for c in cells]
+    return [None if cell is None else as_text(cell) for cell in cells]

@@ -96,7 +96,7 @@ class Store:
         self.log.read(builder)
         builder.flush()
         self.stamps, self._prints = stamps, self._fingerprints()
-        size = sum(stamp[0] for stamp in stamps.values())
+        size = cache.size_of(stamps)
         if size >= max(_SMALLEST_CACHED, self._cached_size * _GROWTH):
             self._cached_size = size
             with contextlib.suppress(OSError, pl.exceptions.PolarsError, orjson.JSONEncodeError):
@@ -136,7 +136,7 @@ class Store:
             self._points = Points(map(Block, meta["blocks"], paths), long)
             self.contents = Contents(**meta["contents"])
             self.stamps, self._prints = meta["stamps"], meta["prints"]
-            self._cached_size = sum(stamp[0] for stamp in self.stamps.values())
+            self._cached_size = cache.size_of(self.stamps)
         except (KeyError, TypeError, AttributeError):
             self._clear()
 

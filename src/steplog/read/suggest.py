@@ -1,7 +1,7 @@
 """Errors for a name that does not exist."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from steplog.records.problems import SteplogError
 
@@ -22,5 +22,10 @@ def suggestion(wrong: object, known: Iterable[str]) -> str:
     nearest = nearest or sorted((name for name in by_lower if text in name), key=len)
     if nearest:
         return f"; did you mean {by_lower[nearest[0]]!r}?"
-    listed = ", ".join(map(repr, names[:5])) + (", ..." if names[5:] else "")
+    listed = first_few(list(map(repr, names)))
     return f"; there {'are' if names[1:] else 'is'} {listed}" if names else ""
+
+
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    """`a, b, c, ...`, for a message."""
+    return ", ".join(names[:most]) + (", ..." if names[most:] else "")

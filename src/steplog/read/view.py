@@ -1,54 +1,34 @@
 """One stored run."""
 
-import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import orjson
-
 from steplog.journal import files
-from steplog.read import cache, stats
+from steplog.read import stats
 from steplog.read.attempts import AttemptView, Stretch, stretches
+from steplog.read.contents import Contents
 from steplog.read.goals import Goal, guess_goal
-from steplog.read.log import Log
-from steplog.read.origin import Origin
+from steplog.read.logs import RunLogs
 from steplog.read.stats import Point
-from steplog.read.suggest import UnknownNameError, suggestion
 from steplog.records.decode import event_record
-from steplog.records.problems import SteplogError, printable, require
+from steplog.records.problems import require
 from steplog.records.types import AlertRecord
 
 if TYPE_CHECKING:
     import polars as pl
 
     from steplog.analysis.findings import Finding  # type: ignore[attr-defined]
-    from steplog.read.store import Store
 
 
-class RunView:
+class RunView(RunLogs):
     """A run as it was when each part was first asked for. `refresh` reads what is new."""
-
-    def __init__(self, log: Log, name: str) -> None:
-        self.name = name
-        self.path = log.path
-        """The folder or file that names the run."""
-        self.format = log.format
-        """Either "steplog" or the name of another tool's format."""
-        self._origin = Origin(log)
-        self._stores: dict[Path, Store] = {}
 
     def refresh(self) -> None:
         """See what has been written since. Only the new part of a growing file is read."""
-        before = self._stamp
-        self._origin = Origin(self._origin.log)
-        for name in ("attempts", "_writers", "_ranks", "_stamp", "_stretches", "config"):
-            self.__dict__.pop(name, None)
-        if self._stamp != before:
-            self.__dict__.pop("_stats", None)
-        for store in self._stores.values():
-            store.refresh()
+        self._forget("attempts", "_stretches", "config")
+        self._reopen()
 
     @property
     def dir(self) -> Path:
@@ -79,7 +59,7 @@ class RunView:
         """The user's merged config, nested."""
         if (config := self._origin.config) is not None:
             return config
-        logged = self._remember("config", lambda: self._store(self._origin).contents.config)
+        logged = self._remember("config", lambda: self._contents().config)
         return logged or self._origin.flat_config()
 
     @property
@@ -95,9 +75,7 @@ class RunView:
     def total_steps(self) -> int | None:
         """The number of steps that were planned, if it is known."""
         if not self._origin.attempts:
-            total = self._remember(
-                "total", lambda: [self._store(self._origin).contents.total_steps]
-            )
+            total = self._remember("total", lambda: [self._contents().total_steps])
             return int(total[0]) if total[0] else None
         totals = (event.get("total_steps") for event in reversed(self._origin.events))
         return next((total for total in totals if isinstance(total, int) and total > 0), None)
@@ -132,10 +110,7 @@ class RunView:
     @property
     def keys(self) -> list[str]:
         """The names of all series, in the order in which they first appeared."""
-        seen = (store.contents.first_seen for store in self._all_stores())
-        return list(
-            dict.fromkeys(key for each in seen for key in sorted(each, key=each.__getitem__))
-        )
+        return self._keys()
 
     @property
     def summary(self) -> dict[str, float]:
@@ -198,44 +173,12 @@ class RunView:
         return f"<steplog.RunView {self.name!r}, {self.state}>"
 
     @cached_property
-    def _writers(self) -> list[Origin]:
-        return list(self._origin.others(files.WRITERS).values())
-
-    @cached_property
-    def _ranks(self) -> dict[int, Origin]:
-        others = self._origin.others(files.RANKS)
-        found = {int(name): origin for name, origin in others.items() if name.isdecimal()}
-        main = self._origin.attempts[-1].start.get("rank") if self._origin.attempts else 0
-        return found | {main if isinstance(main, int) else 0: self._origin}
-
-    @cached_property
-    def _stamp(self) -> cache.Stamps:
-        return cache.stamps(path for origin in self._origins() for path in origin.log.files())
-
-    @cached_property
     def _stretches(self) -> list[Stretch]:
         numbers = [attempt.number for attempt in self._origin.attempts]
         return stretches(numbers, self._store(self._origin))
 
-    @cached_property
-    def _stats(self) -> dict[str, Any]:
-        size = sum(stamp[0] for stamp in self._stamp.values())
-        if not self._writers and (own := self._origin.summary(size)) is not None:
-            return own
-
-        def compute() -> dict[str, Any]:
-            numbers = ((key, self._numbers(key)) for key in self.keys)
-            return {key: stats.of_series(rows) for key, rows in numbers if rows.height}
-
-        return dict(self._remember("stats", compute))
-
-    def _release(self) -> None:
-        """Let go of the points in memory. They are read again, from the cache, if asked for."""
-        self._stores.clear()
-
-    def _remember(self, name: str, compute: Callable[[], Any]) -> Any:
-        """A small result that is kept in the cache for as long as the logs are unchanged."""
-        return cache.remember(self.path, name, self._stamp, compute)
+    def _contents(self) -> Contents:
+        return self._store(self._origin).contents
 
     def _last_step(self) -> int | None:
         store = self._store(self._origin)
@@ -243,61 +186,6 @@ class RunView:
         if not self._origin.attempts or not records["train"].any():
             return records["step"].max()  # type: ignore[return-value]
         seq, step = records.filter("train").select("seq", "step").row(-1)
-        later = [
-            m["step"] for m in store.contents.marks if m["type"] == "rewind" and m["seq"] > seq
-        ]
+        rewinds = (mark for mark in store.contents.marks if mark["type"] == "rewind")
+        later = [mark["step"] for mark in rewinds if mark["seq"] > seq]
         return int(later[-1] if later else step)
-
-    def _events(self, kind: str) -> list[dict[str, Any]]:
-        return [e for origin in self._origins() for e in origin.events if e.get("type") == kind]
-
-    def _origins(self, rank: int | None = None) -> list[Origin]:
-        if rank is None:
-            return [self._origin, *self._writers]
-        if rank not in self._ranks:
-            raise SteplogError(f'{self.name} has no journal of rank {rank}; that needs ranks="all"')
-        return [self._ranks[rank]]
-
-    def _all_stores(self, rank: int | None = None) -> list["Store"]:
-        return [self._store(origin) for origin in self._origins(rank)]
-
-    def _store(self, origin: Origin) -> "Store":
-        if origin.log.path not in self._stores:
-            require("polars", "view")
-            from steplog.read.store import Store
-
-            _ = self._stamp  # taken first, so that nothing is remembered under a newer stamp
-            self._stores[origin.log.path] = store = Store(origin.log)
-            if count := store.contents.damaged:
-                first = printable(store.contents.damage[0], 1000)
-                logging.getLogger("steplog.damage").warning(
-                    "steplog: %d damaged record(s), the first in %s", count, first
-                )
-        return self._stores[origin.log.path]
-
-    def _points(self, key: str, *, raw: bool = False, rank: int | None = None) -> "pl.DataFrame":
-        """A series with all its columns, and `store` for the position of each point's journal."""
-        stores = self._all_stores(rank)
-        from steplog.read.join import across_logs
-
-        found = {n: store for n, store in enumerate(stores) if key in store.contents.first_seen}
-        if not found:
-            known = [name for store in stores for name in store.contents.first_seen]
-            raise UnknownNameError(f"{self.name} has no series {key!r}{suggestion(key, known)}")
-        return across_logs(found, key, raw=raw)
-
-    def _numbers(self, key: str, *, raw: bool = False, rank: int | None = None) -> "pl.DataFrame":
-        points = self._points(key, raw=raw, rank=rank)
-        return points.drop_nulls("value") if points["value"].null_count() else points
-
-    def _packed(self, key: str) -> dict[int, tuple[int, str]]:
-        """A series' objects by step, each as its journal's position and its JSON."""
-        points = self._points(key)
-        if "object" not in points.columns:
-            return {}
-        rows = points.drop_nulls("object").select("step", "store", "object").iter_rows()
-        return {step: (store, text) for step, store, text in rows}
-
-    def _unpack(self, store: int, text: str) -> Any:
-        value = orjson.loads(text)
-        return self._origins()[store].log.unpack(value) if isinstance(value, dict) else value

@@ -29,6 +29,11 @@ def only_item(array: Any) -> Any:
     return math.nan if _is_masked(array) and array.mask.any() else array.item()
 
 
+def unboxed(value: Any) -> Any:
+    """`only_item` of an array. Any other value is returned as it is."""
+    return only_item(value) if is_array(value) else value
+
+
 def is_device_scalar(value: Any) -> bool:
     """Whether `value` is an ordinary one-element tensor on an accelerator."""
     return (

@@ -76,8 +76,7 @@ class Decoder:
         for line in earlier:
             with contextlib.suppress(ValueError):  # a damaged line
                 self.record(line, 0)
-        own = {key: value for key, value in fields.items() if key not in CONFIG_ENVELOPE}
-        self._flat_config = merge(self._flat_config, own)
+        self._flat_config = merge(self._flat_config, without_envelope(fields))
         return self._flat_config
 
     def _unnest(self, fields: dict[str, Any]) -> dict[str, Any]:
@@ -92,6 +91,11 @@ class Decoder:
             elif not key.startswith("_"):  # else a field of a later version
                 values.update(leaves(value, f"{key}/"))
         return values | {key: float(text) for key, text in nonfinite.items() if key in values}
+
+
+def without_envelope(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's own part of a config in the flat form."""
+    return {key: value for key, value in fields.items() if key not in CONFIG_ENVELOPE}
 
 
 def event_record(event: Mapping[str, Any], seq: int) -> Record:

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -70,6 +70,15 @@ class Histogram:
     def nonfinite(self) -> int:
         """How many values were NaN or infinite."""
         return int(self._fields["nonfinite"])
+
+
+def merge_bins(
+    counts: Sequence[float], edges: Sequence[float], most: int
+) -> tuple[list[float], list[float]]:
+    """The counts and edges after joining neighbours into at most `most` bins."""
+    width = max(1, math.ceil(len(counts) / most))
+    merged = [sum(counts[start : start + width]) for start in range(0, len(counts), width)]
+    return merged, [*edges[:-1:width], edges[-1]]
 
 
 def _finite(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Noticing the first value that is not finite, for the console and for webhooks."""
+"""Values that are not finite: their names in JSON, and noticing the first one of a run."""
 
 import math
 import re
@@ -9,6 +9,12 @@ _LOSS = re.compile(r"loss|(?<![a-z])(nll|xent|ce|mse|elbo|cost|objective)(?![a-z
 _NO_LOSS = re.compile(r"^watch|scale|grad|best", re.IGNORECASE)
 _VALIDATION = re.compile(r"(?<![a-z])(val|valid|validation|eval|test)(?![a-z])", re.IGNORECASE)
 _SO_FAR = re.compile(r"(?<![a-z])(best|min|max)(?![a-z])", re.IGNORECASE)
+
+
+def with_nonfinite(values: dict[str, Any]) -> dict[str, Any]:
+    """orjson writes NaN and the infinities as null, so `_nonfinite` says which they were."""
+    named = {k: str(v) for k, v in values.items() if type(v) is float and not math.isfinite(v)}
+    return {**values, "_nonfinite": named} if named else values
 
 
 class FirstNonfinite:

@@ -12,6 +12,8 @@ from numbers import Integral, Real
 from types import SimpleNamespace
 from typing import Any
 
+import orjson
+
 from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.problems import describe
 
@@ -32,6 +34,16 @@ def key_text(key: object) -> str:
     if isinstance(key, enum.Enum):
         key = key.value if isinstance(key.value, str) else key.name
     return clean_text(key if isinstance(key, str) else _label(key))
+
+
+def as_text(data: Any) -> str:
+    """JSON data as text: a string as it is, and anything else as its JSON."""
+    return data if isinstance(data, str) else orjson.dumps(data).decode()
+
+
+def as_data(value: Any) -> Any:
+    """`value` as JSON data, with no warning of the parts that cannot be kept."""
+    return Plain(lambda complaint: None).convert(value)
 
 
 def fields_of(value: Any) -> Iterable[tuple[Any, Callable[[], Any]]] | None:

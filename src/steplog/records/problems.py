@@ -55,6 +55,11 @@ def printable(text: str, longest: int = 60) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def at_step(step: int | None) -> str:
+    """The words ` at step 1,200` for a message, or none if no step is known."""
+    return "" if step is None else f" at step {step:,}"
+
+
 def would_block(stream: IO[str] | None) -> bool:
     """Whether a short write would wait, as on a full pipe. False where that cannot be told."""
     if stream is None or not hasattr(select, "poll"):

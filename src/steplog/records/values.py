@@ -5,7 +5,6 @@ orjson, and `scalar_fields` one with tensors among them. `Capture` takes everyth
 """
 
 import enum
-import math
 import sys
 from collections.abc import Callable, Mapping
 from decimal import Decimal
@@ -20,6 +19,7 @@ from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.mean import Mean
 from steplog.records.media import Media, Store, pack
 from steplog.records.names import RESERVED_KEYS, stored_key
+from steplog.records.nonfinite import with_nonfinite
 from steplog.records.plain import MAX_BYTES, MAX_DEPTH, clean_text, key_text
 from steplog.records.problems import Problems, SteplogError, describe
 from steplog.records.transfer import Pending, Transfer
@@ -71,7 +71,7 @@ def scalar_fields(metrics: Any) -> bytes | None:
 def as_step(value: Any) -> int:
     """A step as an int, from any number or one-element array that holds a whole number."""
     if type(value) is not int:
-        number = arrays.only_item(value) if arrays.is_array(value) else value
+        number = arrays.unboxed(value)
         if isinstance(number, bool) or not isinstance(number, Real) or number % 1 != 0:
             raise SteplogError(f"a step is a whole number, not {number!r:.40}")
         value = int(number)  # type: ignore[call-overload]
@@ -111,9 +111,8 @@ class Capture:
                 del flat[key], unusual[key]
                 dropped.append((key, describe(error)))
         if on_device is not None:
-            for key in [
-                k for k, v in unusual.items() if k != "step" and arrays.is_device_scalar(v)
-            ]:
+            moving = [k for k, v in unusual.items() if k != "step" and arrays.is_device_scalar(v)]
+            for key in moving:
                 on_device[key] = unusual.pop(key)
                 del flat[key]
         for key, value in (unusual | fetched(unusual)).items():
@@ -239,6 +238,4 @@ def _transfer(scalars: dict[str, Any], *, wait: bool) -> Transfer:
 
 
 def _encode(values: dict[str, Any]) -> bytes:
-    # orjson writes NaN and the infinities as null; `_nonfinite` says which they were.
-    nonfinite = {k: str(v) for k, v in values.items() if type(v) is float and not math.isfinite(v)}
-    return dumps({**values, "_nonfinite": nonfinite} if nonfinite else values)
+    return dumps(with_nonfinite(values))

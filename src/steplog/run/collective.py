@@ -82,7 +82,7 @@ def _share(metrics: Any, weight: Any, op: Any) -> _Share:
 
 def _number(name: str, value: Any) -> float:
     try:
-        value = arrays.only_item(value) if arrays.is_array(value) else value
+        value = arrays.unboxed(value)
     except SteplogError as error:
         raise ValueError(f"{name} cannot be reduced: {error}") from None
     if not isinstance(value, Real):

@@ -27,7 +27,7 @@ class Reporter:
     def _snapshot(self, *, finished: bool = False) -> Snapshot:
         step, logged_at = self._recorder.train_step, self._envelope.last_metric_us / 1e6
         snapshot = self._board.snapshot(step, logged_at, finished=finished)
-        return replace(snapshot, gpu_peak_gb=max(gpu.allocator_peaks().values(), default=None))
+        return replace(snapshot, gpu_peak_gb=gpu.highest_peak())
 
     def _tick(self) -> float:
         self._display.show(self._snapshot())

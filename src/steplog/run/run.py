@@ -14,7 +14,7 @@ from steplog.journal.attempts import END_STATES
 from steplog.progress.board import Board
 from steplog.records.decode import last_line
 from steplog.records.plain import clean_text
-from steplog.records.problems import Problems
+from steplog.records.problems import Problems, at_step
 from steplog.records.redact import Redactor
 from steplog.run import exits
 from steplog.run.crew import Crew
@@ -224,9 +224,8 @@ class Run:
             text = clean_text("".join(traceback.format_exception(error)))
             trace = writing.redactor.text(text)[-_LONGEST_TRACEBACK:]
         if state == "failed" and self._began:
-            place = "" if self._final_step is None else f" at step {self._final_step:,}"
             cause = f": {line}" if (line := last_line(trace)) else ""
-            self._problems.announce(f"{self.name} failed{place}{cause}")
+            self._problems.announce(f"{self.name} failed{at_step(self._final_step)}{cause}")
         writing.crew.close(state, trace, timeout)
 
     def _close_at_exit(self, error: BaseException | None) -> None:

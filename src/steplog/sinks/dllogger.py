@@ -11,7 +11,7 @@ from typing import Any
 from steplog.journal.files import torn_tail
 from steplog.records import dllogger
 from steplog.records.names import leaves
-from steplog.records.plain import Plain
+from steplog.records.plain import as_data
 from steplog.records.problems import describe
 from steplog.records.text import Text
 from steplog.records.types import ConfigRecord, MetricRecord, Record
@@ -54,7 +54,7 @@ class DLLoggerSink(OnceSink):
         self._stdout = stdout
         patterns = [verbose_keys] if isinstance(verbose_keys, str) else list(verbose_keys)
         self._left_out = {-1: ["*"], 0: patterns, 1: []}[verbosity]
-        self._metadata = Plain(lambda complaint: None).convert(metadata or {})
+        self._metadata = as_data(metadata or {})
         place = None if json_file == _DEFAULT_FILE else self._file or "stdout"
         self.name = name_for("dllogger", place)
 

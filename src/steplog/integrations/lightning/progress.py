@@ -99,5 +99,5 @@ class SteplogProgress(TrackedProgress):
                 done, elapsed = sum(c.done for c in counts), sum(c.elapsed for c in counts)
                 total = None if tracker.evaluation else done
                 counts = (Count(passes[0].kind, done, total, elapsed, None), *counts)
-        peak = max(gpu.allocator_peaks().values(), default=None)
+        peak = gpu.highest_peak()
         return Snapshot(counts, losses_first(self._numbers), peak)

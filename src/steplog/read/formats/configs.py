@@ -8,8 +8,8 @@ from steplog.read import cache
 from steplog.read.formats import jsontext, textfile
 from steplog.read.log import StartOverError
 from steplog.records.config import merge
-from steplog.records.decode import CONFIG_ENVELOPE
-from steplog.records.plain import MAX_DEPTH, Plain
+from steplog.records.decode import without_envelope
+from steplog.records.plain import MAX_DEPTH, as_data
 from steplog.records.problems import describe
 from steplog.records.redact import Redactor
 
@@ -58,7 +58,7 @@ class Configs:
         self._into.contents.config = merge(logged, side) if is_tools else logged or side
 
     def _clean(self, config: Mapping[str, Any]) -> dict[str, Any]:
-        clean: dict[str, Any] = self._redactor.tree(Plain(lambda _: None).convert(config))
+        clean: dict[str, Any] = self._redactor.tree(as_data(config))
         return clean
 
     def _read(self, path: Path) -> dict[str, Any]:
@@ -69,7 +69,7 @@ class Configs:
             self._into.damage(path, "the whole file", reason)
             return {}
         if all(name in config for name in ("slug", "git_hash")):  # MetricsLogger's
-            config = {key: value for key, value in config.items() if key not in CONFIG_ENVELOPE}
+            config = without_envelope(config)
         return self._clean(config)
 
 

@@ -12,7 +12,7 @@ from steplog.read.formats.base import ForeignLog
 from steplog.read.formats.configs import Configs
 from steplog.read.formats.entries import entries_of
 from steplog.read.formats.rows import Rows
-from steplog.read.lines import MAX_LINE
+from steplog.read.lines import MAX_LINE, TOO_LONG
 from steplog.records.problems import SteplogError
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ def load(path: Path) -> Any:
 
 def _load(path: Path) -> Any:
     if path.stat().st_size > MAX_LINE:
-        raise ValueError(textfile.TOO_LONG)
+        raise ValueError(TOO_LONG)
     if not (text := textfile.decode(path.read_bytes())).strip():
         raise ValueError("it is empty")
     return jsontext.parse(text)

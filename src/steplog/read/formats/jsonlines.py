@@ -11,6 +11,7 @@ from steplog.read.formats.base import ForeignLog
 from steplog.read.formats.configs import Configs
 from steplog.read.formats.entries import Entry, entries_of
 from steplog.read.formats.rows import Rows
+from steplog.read.lines import TOO_LONG
 from steplog.read.log import StartOverError
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def read_objects(
         text = (line.text or "").strip().removesuffix(",")
         try:
             if line.text is None:
-                raise ValueError(textfile.TOO_LONG)
+                raise ValueError(TOO_LONG)
             if text and not text.startswith(_NO_RECORDS):
                 add(jsontext.parse_line(text.removeprefix(prefix)), line.number)
         except ValueError as fault:

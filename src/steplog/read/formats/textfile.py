@@ -10,8 +10,6 @@ from steplog.read.lines import MAX_LINE, report_progress
 
 HEAD = 2**16
 """How much of a file tells what it is."""
-TOO_LONG = f"it is over {MAX_LINE // 2**20} MiB long"
-
 _PROGRESS_EVERY = 2**22
 _MARKS = {  # UTF-32's first, since one of them starts like UTF-16's
     codecs.BOM_UTF32_LE: "utf-32-le",

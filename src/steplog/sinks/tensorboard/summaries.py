@@ -5,12 +5,11 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-import orjson
-
 from steplog.records import tfevents
 from steplog.records.histogram import Histogram
 from steplog.records.image import Image
 from steplog.records.names import leaves
+from steplog.records.plain import as_text
 from steplog.records.problems import describe
 from steplog.records.text import Table, Text
 
@@ -107,7 +106,7 @@ def _verbatim(text: str) -> str:
 
 
 def _cell(cell: Any) -> str:
-    text = cell if isinstance(cell, str) else "" if cell is None else orjson.dumps(cell).decode()
+    text = "" if cell is None else as_text(cell)
     if not isinstance(cell, str | list | dict) or _NEVER_MARKDOWN.fullmatch(text):
         return text
     escaped = _MARKDOWN_SIGNS.sub(lambda sign: f"&#{ord(sign[0])};", text)
@@ -119,5 +118,4 @@ def _hparam(value: Any) -> dict[str, Any]:
         return {"flag": value}
     if isinstance(value, float) or (isinstance(value, int) and abs(value) <= 2**53):
         return {"number": value}
-    text = value if isinstance(value, str) else orjson.dumps(value).decode()
-    return {"text": text[:_LONGEST_HPARAM]}
+    return {"text": as_text(value)[:_LONGEST_HPARAM]}

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from steplog.records.plain import Plain, key_text
+from steplog.records.plain import as_data, key_text
 from steplog.records.problems import SteplogError
 
 _SETTINGS = {
@@ -60,7 +60,7 @@ def plain_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
         if hasattr(value, "model_fields_set"):
             value = {field: getattr(value, field) for field in value.model_fields_set}
         elif type(value).__module__.startswith("omegaconf"):
-            value = Plain(lambda complaint: None).convert(value)
+            value = as_data(value)
         if value is not None:
             plain[name] = value
     return plain

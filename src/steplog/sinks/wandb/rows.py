@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from steplog.records.histogram import Histogram
+from steplog.records.histogram import Histogram, merge_bins
 from steplog.records.image import Image
 from steplog.records.problems import describe, require
 from steplog.records.text import Table, Text
@@ -88,8 +88,5 @@ def _value(value: Any) -> Any:
         rows = [list(row) for row in value.rows]
         return wandb.Table(columns=list(value.columns), data=rows, allow_mixed_types=True)
     if isinstance(value, Histogram):
-        counts, edges = value.counts, value.edges
-        group = -(-len(counts) // _MOST_BINS)
-        merged = [sum(counts[i : i + group]) for i in range(0, len(counts), group)]
-        return wandb.Histogram(np_histogram=(merged, [*edges[:-1:group], edges[-1]]))
+        return wandb.Histogram(np_histogram=merge_bins(value.counts, value.edges, _MOST_BINS))
     return value

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 
 from steplog.records.nonfinite import FirstNonfinite
+from steplog.records.problems import at_step
 from steplog.records.types import AlertRecord, EndRecord, MetricRecord, Record
 from steplog.sinks.base import RunInfo, Sink
 from steplog.sinks.webhook.post import RefusedError, Webhook
@@ -60,8 +61,8 @@ class WebhookSink(Sink):
         elif isinstance(record, AlertRecord):
             self._webhook.add(Notice(run, "alert", record.message, record.step))
         elif isinstance(record, EndRecord) and record.state == "failed":
-            place = "" if self._step is None else f" at step {self._step:,}"
-            message = f"failed{place}" + (f": {record.error}" if record.error else "")
+            cause = f": {record.error}" if record.error else ""
+            message = f"failed{at_step(self._step)}{cause}"
             self._webhook.add(Notice(run, "failed", message, self._step), urgent=True)
 
     def _send(self, *, last: bool = False) -> None:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from steplog.read.formats import textfile
 from steplog.read.formats.cells import is_number, value_of
 from steplog.read.formats.roles import roles_of
 from steplog.read.formats.textfile import Line
+from steplog.read.lines import TOO_LONG
 
 LINES_IN_HEAD = 50
 MAX_ROW_LINES = 100
@@ -79,7 +79,7 @@ def rows(lines: Iterable[Line], separator: str) -> Iterator[Row]:
     source, ahead = iter(lines), deque[Line]()
     while line := ahead.popleft() if ahead else next(source, None):
         if line.text is None:
-            yield Row(line, [], textfile.TOO_LONG)
+            yield Row(line, [], TOO_LONG)
             continue
         if '"' not in line.text:
             cells = line.text.rstrip("\r\n").split(separator)

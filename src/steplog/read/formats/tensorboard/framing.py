@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from steplog.read.formats.textfile import TOO_LONG
-from steplog.read.lines import MAX_LINE, report_progress
+from steplog.read.lines import MAX_LINE, TOO_LONG, report_progress
 from steplog.records.tfevents import masked_crc
 
 _HEADER, _FOOTER = 12, 4

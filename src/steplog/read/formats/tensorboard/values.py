@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from steplog.records import tfevents
-from steplog.records.histogram import MAX_BINS, Histogram
+from steplog.records.histogram import MAX_BINS, Histogram, merge_bins
 from steplog.records.image import Image
 from steplog.records.text import Table, Text
 
@@ -130,6 +130,5 @@ def _old_histogram(histo: Any) -> Histogram:
 
 
 def _from_bins(counts: Sequence[float], edges: Sequence[float]) -> Histogram:
-    width = max(1, math.ceil(len(counts) / MAX_BINS))
-    merged = [sum(counts[start : start + width]) for start in range(0, len(counts), width)]
-    return Histogram._stored(Histogram(counts=merged, edges=[*edges[:-1:width], edges[-1]])._fields)
+    counts, edges = merge_bins(counts, edges, MAX_BINS)
+    return Histogram._stored(Histogram(counts=counts, edges=edges)._fields)

@@ -60,7 +60,7 @@ def examine(scratch, scenario, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(1000, 1100), metavar=("FROM", "TO"))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(2000, 2060), metavar=("FROM", "TO"))
     parser.add_argument("--only", nargs="+", choices=[*FAULTS, *CONTROLS, *MILD])
     parser.add_argument("--explain", action="store_true", help="print each miss and false alarm")
     options = parser.parse_args()

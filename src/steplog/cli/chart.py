@@ -100,9 +100,9 @@ class _Axis:
         unit = 10.0 ** math.floor(math.log10(rough))
         gap = next(unit * n for n in (1, 2, 5, 10) if unit * n >= 0.8 * rough)
         first, last = math.ceil(self._low / gap), math.floor(self._high / gap)
-        return (
-            [n * gap for n in range(first, last + 1)] if last > first else [self._low, self._high]
-        )
+        if last <= first:
+            return [self._low, self._high]
+        return [n * gap for n in range(first, last + 1)]
 
 
 def _log_ticks(low: float, high: float, about: int) -> list[float]:

@@ -27,15 +27,14 @@ def check(
             runs.skipped[run.name] = str(error)
         run._release()
     for name, reason in runs.skipped.items():
-        by_run[name] = [
-            Finding(name, "damaged", "warning", None, None, f"It cannot be read: {reason}")
-        ]
+        message = f"It cannot be read: {reason}"
+        by_run[name] = [Finding(name, "damaged", "warning", None, None, message)]
     noted = sorted(filter(None, by_run.values()), key=lambda own: SEVERITIES.index(own[0].severity))
     found = [finding for own in noted for finding in own]
     counts = Counter(finding.severity for finding in found)
     tally = ", ".join(words.plural(counts[kind], kind) for kind in SEVERITIES[:2] if counts[kind])
     if not by_run:
-        screen.note(f"no run in {folder}{' matches' if where else ''}")
+        screen.note(words.no_run(folder, where))
     if as_json:
         screen.show_json(found)
     elif by_run:

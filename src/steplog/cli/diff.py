@@ -5,8 +5,9 @@ from typing import Annotated, Any
 import typer
 
 from steplog.analysis.compare import compare
-from steplog.cli import options, screen, words
-from steplog.cli.screen import Cell, Column, clean
+from steplog.cli import grid, options, screen, words
+from steplog.cli.grid import Cell, Column
+from steplog.cli.screen import clean
 
 _SECTIONS = {
     "config": "Config",
@@ -30,16 +31,12 @@ def diff(
     if as_json:
         return screen.show_json(found)
     for side, run in zip("AB", runs, strict=True):
-        screen.show(
-            [f"{side}  {screen.paint(clean(run.name), 'bold')}  {screen.paint(*words.state(run))}"]
-        )
+        screen.show([f"{side}  {words.title(run)}"])
     for section, heading in _SECTIONS.items():
         if found[section]:
-            screen.show(["", screen.paint(heading, "bold"), *_differences(found[section])])
+            screen.show(screen.section(heading, _differences(found[section])))
     if found["metrics"]:
-        screen.show(
-            ["", screen.paint("Series", "bold"), *_metrics(found["metrics"], found["runs"])]
-        )
+        screen.show(screen.section("Series", _metrics(found["metrics"], found["runs"])))
     for side, keys in zip("AB", found["only_in"], strict=True):
         screen.show(screen.wrapped(clean(f"Only in {side}: {', '.join(keys)}"), 2) if keys else [])
     recorded = all(run.attempts for run in runs)
@@ -52,18 +49,14 @@ def _differences(pairs: dict[str, tuple[Any, Any]]) -> list[str]:
     """Side by side where that fits, since a value that is cut may lose the part that differs."""
     rows = [(clean(key), *map(words.setting, pair)) for key, pair in pairs.items()]
     columns = [Column(t, [Cell(row[n]) for row in rows]) for n, t in enumerate(("", "A", "B"))]
-    lines = screen.table(columns, width=10**9, indent=2)
-    if sum(max(screen.width_of(row[n]) + 2 for row in rows) for n in range(3)) <= screen.size()[0]:
-        return lines
-    return [
-        line
-        for key, first, second in rows
-        for line in (
-            *screen.wrapped(key, 2),
-            *screen.wrapped(first, 7, "    A  "),
-            *screen.wrapped(second, 7, "    B  "),
-        )
-    ]
+    needed = sum(max(screen.width_of(row[n]) + 2 for row in rows) for n in range(3))
+    if needed <= screen.size()[0]:
+        return grid.table(columns, width=10**9, indent=2)
+    lines = []
+    for key, first, second in rows:
+        lines += screen.wrapped(key, 2)
+        lines += screen.wrapped(first, 7, "    A  ") + screen.wrapped(second, 7, "    B  ")
+    return lines
 
 
 def _metrics(metrics: list[dict[str, Any]], names: list[str]) -> list[str]:
@@ -82,4 +75,4 @@ def _metrics(metrics: list[dict[str, Any]], names: list[str]) -> list[str]:
         Column("B - A", changes, right=True, priority=1),
         Column("better", better, priority=2),
     ]
-    return screen.table(columns, indent=2)
+    return grid.table(columns, indent=2)

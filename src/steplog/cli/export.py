@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from steplog.cli import options, screen
+from steplog.cli import options, screen, words
 from steplog.journal import files
 from steplog.read.origin import is_journal
 from steplog.read.runset import RunSet
@@ -43,11 +43,7 @@ def export(
     from steplog.cli import export_formats, export_tables
 
     output = None if output == Path("-") else output
-    kind = (
-        "jsonl" if as_json else kind or (_SUFFIXES.get(output.suffix.lower()) if output else "csv")
-    )
-    if kind is None:
-        raise SteplogError(f"{output} does not end in .csv, .parquet or .jsonl; pass --format")
+    kind = "jsonl" if as_json else kind or _format_of(output)
     if kind == "parquet" and output is None and sys.stdout.isatty():
         raise SteplogError("Parquet is not text; pass -o FILE")
     if raw and not long:
@@ -56,9 +52,7 @@ def export(
     for name, reason in runs.skipped.items():
         screen.note(f"skipped {name}: {reason}")
     if not runs:
-        raise SteplogError(
-            f"no run in {', '.join(names or [str(folder)])}{' matches' if where else ''}"
-        )
+        raise SteplogError(words.no_run(", ".join(names or [str(folder)]), where))
     if output and _is_part_of_a_run(output.resolve(), runs):
         raise SteplogError(f"{output} is one of a run's own files; choose another")
     series = options.chosen_keys(keys, (key for run in runs for key in run.keys)) if keys else None
@@ -81,6 +75,14 @@ def export(
     finally:
         partial.unlink(missing_ok=True)
     return None
+
+
+def _format_of(output: Path | None) -> Format:
+    if output is None:
+        return "csv"
+    if (kind := _SUFFIXES.get(output.suffix.lower())) is None:
+        raise SteplogError(f"{output} does not end in .csv, .parquet or .jsonl; pass --format")
+    return kind
 
 
 def _is_part_of_a_run(path: Path, runs: RunSet) -> bool:

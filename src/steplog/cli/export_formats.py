@@ -44,9 +44,8 @@ def write_parquet(tables: Tables, stream: BinaryIO) -> None:
         whole = [column for column in columns if column.dtype == pl.Int64]
         mixed = any(column.dtype == pl.Float64 for column in columns)
         if mixed and not all(column.is_between(-_EXACT, _EXACT).all() for column in whole):
-            exact = (
-                pl.lit(c if c.dtype == pl.Int64 else None).alias(str(len(names))) for c in columns
-            )
+            values = (column if column.dtype == pl.Int64 else None for column in columns)
+            exact = (pl.lit(each).alias(str(len(names))) for each in values)
             parts = [part.with_columns(column) for part, column in zip(parts, exact, strict=True)]
             names.append(f"{name} (integer)")
     table = pl.concat(parts, how="vertical_relaxed") if parts else pl.DataFrame(schema=names)

@@ -10,8 +10,8 @@ import typer
 from steplog.analysis.finding import Finding
 from steplog.analysis.findings import findings, known_findings
 from steplog.analysis.table import Table, main_metrics, short_names, tabulate
-from steplog.cli import options, screen, words
-from steplog.cli.screen import Cell, Column
+from steplog.cli import grid, options, screen, words
+from steplog.cli.grid import Cell, Column
 from steplog.read import cache, query
 from steplog.read.goals import Goal
 from steplog.read.runset import RunSet
@@ -49,9 +49,9 @@ def ls(
     if as_json:
         screen.show_json(rows(table, shown, notes))
     elif not runs:
-        screen.note(f"no run in {folder}{' matches' if where or terms else ''}")
+        screen.note(words.no_run(folder, where or terms))
     else:
-        screen.show(screen.table(columns(table, shown, notes)))
+        screen.show(grid.table(columns(table, shown, notes)))
         if unexamined:
             count = words.plural(unexamined, "run")
             screen.note(f"spikes and divergences were not looked for in {count}; run steplog check")
@@ -65,18 +65,17 @@ def table_of(
         return tabulate(runs)
     known = {key: None for run in runs for key in run._stats} if keys or sort else {}
     metrics = options.chosen_keys(keys, known) or main_metrics(runs)
-    table = tabulate(
-        runs, list(dict.fromkeys([sort, *metrics])) if sort in known else metrics, goal
-    )
+    if sort and sort in known:
+        metrics = list(dict.fromkeys([sort, *metrics]))
+    table = tabulate(runs, metrics, goal)
     if not sort or sort in known:
         return table
     get = query.field(runs, sort)
     numbers = [run for run in table.runs if isinstance(get(run), int | float)]
     texts = [run for run in table.runs if isinstance(get(run), str)]
-    ordered = [
-        run for each in (numbers, texts) for run in sorted(each, key=get, reverse=goal == "max")
-    ]
-    return replace(table, runs=list(dict.fromkeys(ordered + table.runs)))
+    for alike in (numbers, texts):
+        alike.sort(key=get, reverse=goal == "max")
+    return replace(table, runs=list(dict.fromkeys(numbers + texts + table.runs)))
 
 
 def notes_on(runs: Sequence[RunView]) -> tuple[Notes, int]:
@@ -101,7 +100,7 @@ def columns(table: Table, runs: Sequence[RunView], notes: Notes) -> list[Column]
     common = (key for key in table.config_keys if 3 * sum(key in c for c in configs) >= len(runs))
     found = [
         Column("run", [Cell(screen.clean(run.name)) for run in runs], priority=9, least=name_room),
-        Column("state", list(map(words.state, runs)), priority=8),
+        Column("state", [words.state(run.state) for run in runs], priority=8),
         Column("step", list(map(words.progress, runs)), right=True, priority=5),
     ]
     for n, (key, title) in enumerate(short_names(list(islice(common, _MOST_SETTINGS))).items()):
@@ -113,10 +112,8 @@ def columns(table: Table, runs: Sequence[RunView], notes: Notes) -> list[Column]
         priority = 7 if n == 0 else 1.9 / n
         found.append(Column(screen.clean(key), cells, right=True, priority=priority, least=14))
     gists = [words.gist(notes[run.name]) for run in runs]
-    return [
-        *found,
-        Column("notes" if any(g.text for g in gists) else "", gists, priority=6, least=19),
-    ]
+    title = "notes" if any(gist.text for gist in gists) else ""
+    return [*found, Column(title, gists, priority=6, least=19)]
 
 
 def rows(table: Table, runs: Sequence[RunView], notes: Notes) -> list[dict[str, Any]]:

@@ -53,19 +53,12 @@ class Notifier:
         return None
 
     def _consider(self, run: RunView, finding: Finding) -> None:
-        attempt = run._origin.attempts[-1]
-        event: list[object] = [
-            attempt.start.get("run_id"),
-            attempt.number,
-            finding.kind,
-            finding.step,
-        ]
+        attempt, kind, step = run._origin.attempts[-1], finding.kind, finding.step
+        event: list[object] = [attempt.start.get("run_id"), attempt.number, kind, step]
         if repr(event) in self._seen or time.time() - attempt.last_seen > _NEWS_FOR:
             return
         self._seen.add(repr(event))
         if not cache.recall(run.path, self._memo, event):
-            notice = Notice(
-                run.name, finding.kind, finding.message, finding.step, None, attempt.host
-            )
+            notice = Notice(run.name, kind, finding.message, step, host=attempt.host)
             self._webhook.add(notice, urgent=True)
             self._queued[repr(event)] = run, event

@@ -37,41 +37,43 @@ def plot(
     as_json: options.Json = False,
 ) -> None:
     """Draw a series of one or more runs."""
-    if not (span := _RANGE.fullmatch(steps.replace(",", "").replace("_", ""))):
-        raise SteplogError(f"--steps is FROM:TO, such as 100:500 or 100:, and not {steps!r}")
-    first, last = (
-        None if end is None else max(-(2**63), min(int(end), 2**63 - 1)) for end in span.groups()
-    )
-    if first is not None and last is not None and first > last:
-        raise SteplogError(f"--steps {steps} ends before it begins")
+    span = _span(steps)
     if not 0 <= smooth < 1:
         raise SteplogError(
             f"--smooth is a weight from 0 to under 1, such as 0.9, and not {smooth:g}"
         )
     runs = options.named_runs(names, folder, where)
     if not runs:
-        raise SteplogError(f"no run in {folder}{' matches' if where else ''}")
+        raise SteplogError(words.no_run(folder, where))
     keys = options.chosen_keys([key], (name for run in runs for name in run._stats))
     if as_json:
         found = ((run, name) for name in keys for run in runs if run.last(name))
-        return screen.show_json(
-            [
-                {
-                    "run": run.name,
-                    "key": name,
-                    **_points(run, name, (first, last), smooth).to_dict(as_series=False),
-                }
-                for run, name in found
-            ]
-        )
-    width, height = min(screen.size()[0], 140), min(max(screen.size()[1] - 6, 8), 22)
-    width = 100 if screen.size()[0] > 10_000 else width
+        return screen.show_json([_as_data(run, name, span, smooth) for run, name in found])
+    width, height = screen.chart_width(140), min(max(screen.size()[1] - 6, 8), 22)
     for name in keys[:_MOST_CHARTS]:
         ranked = tabulate([run for run in runs if run.last(name)], [name]).runs
-        screen.show(drawing(ranked, name, width, height, (first, last), log=log, smooth=smooth))
+        screen.show(drawing(ranked, name, width, height, span, log=log, smooth=smooth))
     if keys[_MOST_CHARTS:]:
         screen.note(f"{len(keys) - _MOST_CHARTS:,} more series match, and are not drawn")
     return None
+
+
+def _span(steps: str) -> Steps:
+    if not (match := _RANGE.fullmatch(steps.replace(",", "").replace("_", ""))):
+        raise SteplogError(f"--steps is FROM:TO, such as 100:500 or 100:, and not {steps!r}")
+    first, last = (None if end is None else _in_int64(int(end)) for end in match.groups())
+    if first is not None and last is not None and first > last:
+        raise SteplogError(f"--steps {steps} ends before it begins")
+    return first, last
+
+
+def _in_int64(step: int) -> int:
+    return max(-(2**63), min(step, 2**63 - 1))
+
+
+def _as_data(run: RunView, key: str, steps: Steps, smooth: float) -> dict[str, Any]:
+    columns = _points(run, key, steps, smooth).to_dict(as_series=False)
+    return {"run": run.name, "key": key, **columns}
 
 
 def drawing(

@@ -1,7 +1,6 @@
-"""Text for the terminal: colour, width, tables, and signs of progress on stderr.
+"""Text for the terminal: colour, width, and signs of progress on stderr.
 
-Users' text is passed through `clean` before it is shown, and nothing here reads markup. Tables are
-laid out by hand because rich's take seconds for a thousand rows.
+Users' text is passed through `clean` before it is shown, and nothing here reads markup.
 """
 
 import contextlib
@@ -11,9 +10,8 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from steplog.progress import console
 from steplog.read.lines import on_read
@@ -23,27 +21,8 @@ T = TypeVar("T")
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34}
 _CODES |= {"magenta": 35, "cyan": 36}
-_GAP = "  "
 _QUIET_FOR = 0.7
 _UNLIMITED = 100_000
-
-
-class Cell(NamedTuple):
-    """Clean text, and the name of its style."""
-
-    text: str
-    style: str = ""
-
-
-@dataclass
-class Column:
-    """In a narrow terminal, columns shrink to `least` and then go, the lowest `priority` first."""
-
-    title: str
-    cells: list[Cell]
-    right: bool = False
-    priority: float = float("inf")
-    least: int | None = None
 
 
 def has_colour() -> bool:
@@ -60,6 +39,17 @@ def size() -> tuple[int, int]:
     """Columns and rows. A pipe has no limit, unless COLUMNS gives one."""
     columns, rows = shutil.get_terminal_size((_UNLIMITED, 24))
     return max(columns, 20), max(rows, 6)
+
+
+def chart_width(most: int) -> int:
+    """The terminal's width up to `most`. A pipe has none to fill, and gets a usual one."""
+    columns = size()[0]
+    return 100 if columns > _UNLIMITED // 10 else min(columns, most)
+
+
+def section(title: str, lines: Sequence[str]) -> list[str]:
+    """A blank line, a clean title in bold, and the lines under it."""
+    return ["", paint(title, "bold"), *lines]
 
 
 def clean(text: object, longest: int = 2000) -> str:
@@ -92,31 +82,6 @@ def fit(text: str, width: int, *, middle: bool = False) -> str:
         if width_of(cut := text[: kept - tail] + mark + text[len(text) - tail :]) <= width:
             return cut
     return mark[:width]
-
-
-def table(columns: Sequence[Column], width: int | None = None, indent: int = 0) -> list[str]:
-    """The lines of a table. It has a header unless every title is empty."""
-    room = (width or size()[0]) - indent + len(_GAP)
-    widths = [max(map(width_of, [c.title, *(cell.text for cell in c.cells)])) for c in columns]
-    least = [min(w, c.least or w) for c, w in zip(columns, widths, strict=True)]
-    shown = [n for n, width in enumerate(widths) if width]
-    while shown[1:] and sum(least[n] + len(_GAP) for n in shown) > room:
-        shown.remove(min(reversed(shown), key=lambda n: columns[n].priority))
-    excess = sum(widths[n] + len(_GAP) for n in shown) - room
-    for n in sorted(shown, key=lambda n: columns[n].priority):
-        cut = max(0, min(excess, widths[n] - (least[n] if shown[1:] else 1)))
-        widths[n], excess = widths[n] - cut, excess - cut
-    titled, colour = any(column.title for column in columns), has_colour()
-    laid = []
-    for n in shown:
-        column, cells = columns[n], []
-        for text, style in [Cell(column.title, "dim")] * titled + column.cells:
-            text = fit(text, widths[n], middle=n == 0)
-            space = " " * (widths[n] - width_of(text))
-            text = paint(text, style) if colour else text
-            cells.append(space + text if column.right else text + space)
-        laid.append(cells)
-    return [" " * indent + _GAP.join(row).rstrip() for row in zip(*laid, strict=True)]
 
 
 def wrapped(text: str, indent: int = 0, first: str = "") -> list[str]:

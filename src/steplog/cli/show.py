@@ -6,12 +6,14 @@ from typing import Annotated, Any
 import typer
 
 from steplog.analysis.ledger import ledger
-from steplog.cli import options, screen, words
+from steplog.cli import grid, options, screen, words
 from steplog.cli.chart import sparkline
-from steplog.cli.screen import Cell, Column, clean
+from steplog.cli.grid import Cell, Column
+from steplog.cli.screen import clean
 from steplog.progress.text import duration
 from steplog.read.attempts import AttemptView
 from steplog.read.goals import by_importance
+from steplog.read.stats import Point
 from steplog.read.view import RunView
 from steplog.records.names import leaves
 
@@ -51,12 +53,12 @@ def show(
         "Traceback": [f"  {clean(line)}" for line in trace[-_TRACEBACK_LINES if most else 0 :]],
     }
     total = f" of {run.total_steps:,}" if run.total_steps else ""
-    title = [screen.paint(clean(run.name), "bold"), screen.paint(*words.state(run))]
+    title = [words.title(run)]
     title += [] if run.step is None else [f"step {run.step:,}{total}"]
     about = [("path", str(run.path)), ("format", run.format), ("tags", ", ".join(run.tags))]
     screen.show(["  ".join(title), *_pairs([p for p in about if p[1] not in ("", "steplog")])])
     for heading, lines in sections.items():
-        screen.show(["", screen.paint(heading, "bold"), *lines] if lines else [])
+        screen.show(screen.section(heading, lines) if lines else [])
     return None
 
 
@@ -80,12 +82,7 @@ def _series(run: RunView, keys: list[str]) -> list[str]:
         last, best = run.last(key), run.best(key)
         if last:
             trend = Cell(sparkline(run.series(key), 24), "cyan")
-            bests = (
-                [words.number(best.value), Cell(f"{best.step:,}", "dim")]
-                if best
-                else [Cell("")] * 2
-            )
-            rows.append([words.number(last.value), Cell(f"{last.step:,}", "dim"), *bests, trend])
+            rows.append([*_point(last), *_point(best), trend])
         else:
             rows.append([*[Cell("")] * 4, Cell(_last_object(run, key), "dim")])
     if not rows:
@@ -99,7 +96,13 @@ def _series(run: RunView, keys: list[str]) -> list[str]:
         Column("at", best_steps, right=True, priority=1),
         Column("", trends, priority=3),
     ]
-    return screen.table(columns, indent=2)
+    return grid.table(columns, indent=2)
+
+
+def _point(point: Point | None) -> list[Cell]:
+    if point is None:
+        return [Cell("")] * 2
+    return [words.number(point.value), Cell(f"{point.step:,}", "dim")]
 
 
 def _last_object(run: RunView, key: str) -> str:
@@ -117,9 +120,7 @@ def _attempts(attempts: list[AttemptView]) -> list[str]:
     spans = ["" if a.first_step is None else f"{a.first_step:,}-{a.last_step:,}" for a in attempts]
     columns = [
         Column("#", [Cell(str(a.number)) for a in attempts]),
-        Column(
-            "state", [Cell(clean(a.state), words.STATE_STYLES.get(a.state, "")) for a in attempts]
-        ),
+        Column("state", [words.state(a.state) for a in attempts]),
         Column("host", [Cell(clean(a.host)) for a in attempts], priority=1, least=10),
         Column("started", [Cell(words.moment(a.start)) for a in attempts], priority=2),
         Column("active", [Cell(duration(a.seconds)) for a in attempts], right=True, priority=3),
@@ -131,24 +132,21 @@ def _attempts(attempts: list[AttemptView]) -> list[str]:
         for a in attempts
         for key, (old, new) in a.config_changes.items()
     ]
-    return screen.table(columns, indent=2) + _pairs(changed[:_MOST_ROWS])
+    return grid.table(columns, indent=2) + _pairs(changed[:_MOST_ROWS])
 
 
 def _ledger(run: RunView) -> list[str]:
     if not (times := ledger(run.attempts)):
         return []
     fraction, lost = times["useful_fraction"], duration(times["lost_seconds"])
-    return _pairs(
-        [
-            ("active time", duration(times["active_seconds"])),
-            ("between attempts", duration(times["between_seconds"])),
-            (
-                "steps redone",
-                f"{times['steps_redone']:,}" + (f" ({lost} lost)" if times["steps_redone"] else ""),
-            ),
-            ("useful", "-" if fraction is None else f"{fraction:.0%} of the time since the start"),
-        ]
-    )
+    redone = times["steps_redone"]
+    pairs = [
+        ("active time", duration(times["active_seconds"])),
+        ("between attempts", duration(times["between_seconds"])),
+        ("steps redone", f"{redone:,} ({lost} lost)" if redone else "0"),
+        ("useful", "-" if fraction is None else f"{fraction:.0%} of the time since the start"),
+    ]
+    return _pairs(pairs)
 
 
 def _provenance(start: dict[str, Any]) -> list[str]:

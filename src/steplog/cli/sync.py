@@ -38,6 +38,5 @@ def sync(
     if as_json:
         return screen.show_json({"run": run.name, "dir": journal, "sent": sent})
     lines = [f"{sink}: {words.plural(count, 'record')} sent" for sink, count in sent.items()]
-    return screen.show(
-        [*map(screen.clean, lines), screen.clean(f"the run's files are in {journal}")]
-    )
+    lines.append(f"the run's files are in {journal}")
+    return screen.show(list(map(screen.clean, lines)))

@@ -67,7 +67,8 @@ def _journal(run: RunView, lines: int) -> Iterator[Iterator[types.Record]]:
     with (run.path / files.METRICS).open("rb") as file:
         size, backward = file.seek(0, 2), files.lines_backward(file)
         start = size - len(next(backward)) - sum(len(line) + 1 for line in islice(backward, lines))
-    events, noted = 0, (run.path / files.EVENTS).read_bytes() if run.attempts and start else b""
+    noted = (run.path / files.EVENTS).read_bytes() if run.attempts and start else b""
+    events = 0
     for line in noted.splitlines(keepends=True):
         offset = (files.parse_object(line) or {}).get("offset")
         if isinstance(offset, int) and offset > start:
@@ -94,9 +95,8 @@ def _other(run: RunView, lines: int) -> Iterator[Iterator[types.Record]]:
             screen.note(f"{run.name} was replaced, and is shown from its start")
             after = -1
         series = {key: run._points(key, raw=True) for key in run.keys} if newest > after else {}
-        yield records_of(
-            run, {key: rows.filter(rows["seq"] > after) for key, rows in series.items()}
-        )
+        new = {key: rows.filter(rows["seq"] > after) for key, rows in series.items()}
+        yield records_of(run, new)
         after = newest
 
 

@@ -12,7 +12,7 @@ import typer
 
 from steplog.analysis.findings import findings, known_findings
 from steplog.analysis.table import Table
-from steplog.cli import ls, options, screen, words
+from steplog.cli import grid, ls, options, screen, words
 from steplog.cli.notify import Notifier
 from steplog.cli.plot import drawing
 from steplog.progress import console
@@ -56,24 +56,20 @@ def watch(
         ls.table_of(options.readable(runs, where), keys)  # a mistake ends the command here
     live = console.is_terminal("stdout") and not (once or as_json)
     logging.getLogger("steplog.damage").disabled = True  # damage is among the notes
-    with (
-        _own_screen() if live else contextlib.nullcontext(),
-        contextlib.suppress(KeyboardInterrupt),
-    ):
+    terminal = _own_screen() if live else contextlib.nullcontext()
+    with terminal, contextlib.suppress(KeyboardInterrupt):
         while True:
             began = time.monotonic()
             shown = _matching(runs, where)
             table, notes = _table(shown, keys), _notes(shown, once)
             trouble = notifier.look(shown, notes, last=once) if notifier else None
-            frame = (
-                ls.rows(table, table.runs, notes)
-                if as_json
-                else _frame(table, notes, log, charts=live or once)
-            )
+            if as_json:
+                frame: list[Any] = ls.rows(table, table.runs, notes)
+            else:
+                frame = _frame(table, notes, log, charts=live or once)
             if live:
-                _draw(
-                    trouble or f"Ctrl-C ends  {words.plural(len(shown), 'run')} in {folder}", frame
-                )
+                hint = f"Ctrl-C ends  {words.plural(len(shown), 'run')} in {folder}"
+                _draw(trouble or hint, frame)
             elif repr(frame) != previous:
                 _print(frame, as_json)
             if trouble and not live:
@@ -115,12 +111,11 @@ def _frame(table: Table, notes: ls.Notes, log: bool, *, charts: bool) -> list[st
     if not table.runs:
         return ["waiting for a run"]
     if not charts:
-        return screen.table(ls.columns(table, table.runs, notes))
-    width, height = min(screen.size()[0], 240), screen.size()[1] - 1
-    width = 100 if screen.size()[0] > 10_000 else width
+        return grid.table(ls.columns(table, table.runs, notes))
+    width, height = screen.chart_width(240), screen.size()[1] - 1
     runs = sorted(table.runs, key=lambda run: run.state != "running")
     fits = max(1, height - _CHART_ROWS - 5 if height > 18 else height - 2)
-    lines = screen.table(ls.columns(table, runs[:fits], notes))
+    lines = grid.table(ls.columns(table, runs[:fits], notes))
     lines += [screen.paint(f"and {len(runs) - fits:,} more", "dim")] * (len(runs) > fits)
     keys = table.metrics[: max(1, min((height - len(lines)) // (_CHART_ROWS + 3), 3))]
     room = (height - len(lines)) // max(1, len(keys))

@@ -8,14 +8,15 @@ from typing import Any
 import orjson
 
 from steplog.analysis.finding import Finding
-from steplog.cli.screen import Cell, clean, paint, wrapped
+from steplog.cli.grid import Cell
+from steplog.cli.screen import clean, paint, wrapped
 from steplog.progress import text
 from steplog.progress.model import steps_done
 from steplog.read.view import RunView
 
-STATE_STYLES = {"running": "cyan", "finished": "green", "failed": "red", "killed": "red"}
-STATE_STYLES |= {"interrupted": "yellow", "preempted": "yellow", "unknown": "dim"}
-SEVERITY_STYLES = {"error": "red", "warning": "yellow", "info": "dim"}
+_STATE_STYLES = {"running": "cyan", "finished": "green", "failed": "red", "killed": "red"}
+_STATE_STYLES |= {"interrupted": "yellow", "preempted": "yellow", "unknown": "dim"}
+_SEVERITY_STYLES = {"error": "red", "warning": "yellow", "info": "dim"}
 NOTHING = Cell("-", "dim")
 
 
@@ -36,9 +37,19 @@ def settings(config: dict[str, Any]) -> str:
     return " ".join(f"{clean(key)}={setting(value)}" for key, value in config.items())
 
 
-def state(run: RunView) -> Cell:
-    """A run's state, in its colour."""
-    return Cell(clean(run.state), STATE_STYLES.get(run.state, ""))
+def state(name: str) -> Cell:
+    """A run's or an attempt's state, in its colour."""
+    return Cell(clean(name), _STATE_STYLES.get(name, ""))
+
+
+def title(run: RunView) -> str:
+    """A run's name and state, painted."""
+    return f"{paint(clean(run.name), 'bold')}  {paint(*state(run.state))}"
+
+
+def no_run(place: object, filters: Sequence[str] | None) -> str:
+    """Why a command has nothing to show."""
+    return f"no run in {place}{' matches' if filters else ''}"
 
 
 def progress(run: RunView) -> Cell:
@@ -68,10 +79,10 @@ def gist(findings: Sequence[Finding]) -> Cell:
     worst = notable[0]
     place = "" if worst.step is None else f" at {worst.step:,}"
     more = f", +{len(notable) - 1}" if notable[1:] else ""
-    return Cell(f"{worst.kind}{place}{more}", SEVERITY_STYLES[worst.severity])
+    return Cell(f"{worst.kind}{place}{more}", _SEVERITY_STYLES[worst.severity])
 
 
 def finding_lines(finding: Finding, indent: int = 2) -> list[str]:
     """A finding's severity and message, wrapped."""
-    label = paint(f"{finding.severity:7}", SEVERITY_STYLES[finding.severity])
+    label = paint(f"{finding.severity:7}", _SEVERITY_STYLES[finding.severity])
     return wrapped(clean(finding.message), indent + 9, f"{' ' * indent}{label}  ")

@@ -1,0 +1,57 @@
+"""Tables that fit the terminal. They are laid out here: rich's take seconds for 1,000 rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from steplog.cli.screen import fit, has_colour, paint, size, width_of
+
+_GAP = "  "
+
+
+class Cell(NamedTuple):
+    """Clean text, and the name of its style."""
+
+    text: str
+    style: str = ""
+
+
+@dataclass
+class Column:
+    """In a narrow terminal, columns shrink to `least` and then go, the lowest `priority` first."""
+
+    title: str
+    cells: list[Cell]
+    right: bool = False
+    priority: float = float("inf")
+    least: int | None = None
+
+
+def table(columns: Sequence[Column], width: int | None = None, indent: int = 0) -> list[str]:
+    """The lines of a table. It has a header unless every title is empty."""
+    titled, colour = any(column.title for column in columns), has_colour()
+    laid = []
+    for n, room in _widths(columns, (width or size()[0]) - indent).items():
+        column, cells = columns[n], []
+        for text, style in [Cell(column.title, "dim")] * titled + column.cells:
+            text = fit(text, room, middle=n == 0)
+            space = " " * (room - width_of(text))
+            text = paint(text, style) if colour else text
+            cells.append(space + text if column.right else text + space)
+        laid.append(cells)
+    return [" " * indent + _GAP.join(row).rstrip() for row in zip(*laid, strict=True)]
+
+
+def _widths(columns: Sequence[Column], room: int) -> dict[int, int]:
+    """The width of each column that is shown, by its position."""
+    room += len(_GAP)  # the last column has no gap after it
+    widths = [max(map(width_of, [c.title, *(cell.text for cell in c.cells)])) for c in columns]
+    least = [min(w, c.least or w) for c, w in zip(columns, widths, strict=True)]
+    shown = [n for n, width in enumerate(widths) if width]
+    while shown[1:] and sum(least[n] + len(_GAP) for n in shown) > room:
+        shown.remove(min(reversed(shown), key=lambda n: columns[n].priority))
+    excess = sum(widths[n] + len(_GAP) for n in shown) - room
+    for n in sorted(shown, key=lambda n: columns[n].priority):
+        cut = max(0, min(excess, widths[n] - (least[n] if shown[1:] else 1)))
+        widths[n], excess = widths[n] - cut, excess - cut
+    return {n: widths[n] for n in shown}

@@ -208,3 +208,9 @@ def test_interrupts_in_the_middle_of_log_leave_the_run_whole(tmp_path):
 def test_two_keys_of_one_series_warn(start, warnings):
     start().log({"val/loss": 1, "loss": 2}, kind="val")
     assert "'loss' and 'val/loss' are one series" in warnings()[0]
+
+
+def test_a_close_takes_a_timeout_beyond_what_a_lock_can_wait(tmp_path):
+    run = steplog.init(tmp_path, progress=None, system=False)
+    run.close(timeout=1e10)
+    assert steplog.load_run(run.dir).state == "finished"

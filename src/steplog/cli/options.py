@@ -93,9 +93,12 @@ def named_runs(names: Sequence[str] | None, folder: Path, where: Sequence[str] |
 def tell_apart(runs: Sequence[RunView]) -> None:
     """Where runs from several folders share a name, name them by their paths."""
     if len({run.name for run in runs}) < len({run.path for run in runs}):
-        top = os.path.commonpath([run.path.parent for run in runs])
+        try:
+            top = os.path.commonpath([run.path.parent for run in runs])
+        except ValueError:  # on several drives of Windows
+            top = None
         for run in runs:
-            run.name = run.path.relative_to(top).as_posix()
+            run.name = (run.path.relative_to(top) if top else run.path).as_posix()
 
 
 def chosen_keys(given: Iterable[str] | None, known: Iterable[str]) -> list[str]:

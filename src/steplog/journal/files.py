@@ -3,6 +3,7 @@
 import contextlib
 import os
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -24,6 +25,8 @@ LAUNCHES = ".launches"
 
 _BLOCK = 2**16
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+# Windows refuses to replace a file for as long as a reader has it open.
+_RENAME_WAITS = (0.001, 0.01, 0.05) if os.name == "nt" else ()
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
@@ -64,10 +67,20 @@ def replace(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
     try:
         partial.write_bytes(content)
-        partial.replace(path)
+        _rename(partial, path)
     except BaseException:
         partial.unlink(missing_ok=True)
         raise
+
+
+def _rename(source: Path, target: Path) -> None:
+    for wait in _RENAME_WAITS:
+        try:
+            source.replace(target)
+            return
+        except PermissionError:
+            time.sleep(wait)
+    source.replace(target)
 
 
 def sync(path: Path) -> None:

@@ -1,7 +1,9 @@
 """What a display is, which one a `progress` argument means, and the words at the close."""
 
+import contextlib
 import os
 import shlex
+import subprocess
 from pathlib import Path
 from typing import Protocol
 
@@ -41,15 +43,15 @@ def closing_summary(
     """How a run ended, where it is, and how to look at it."""
     lines = [
         f"steplog: {folder.name} {state}{at_step(step)} after {text.duration(elapsed)}",
-        f"  read  steplog show {shlex.quote(_short(folder))}",
+        f"  read  steplog show {_argument(folder)}",
     ]
     if tensorboard:
-        lines.append(f"  view  tensorboard --logdir {shlex.quote(_short(tensorboard))}")
+        lines.append(f"  view  tensorboard --logdir {_argument(tensorboard)}")
     return "".join(f"{printable(line, 4096)}\n" for line in lines)
 
 
-def _short(path: Path) -> str:
-    try:
-        return str(path.relative_to(os.getcwd()))
-    except (ValueError, OSError):
-        return str(path)
+def _argument(path: Path) -> str:
+    """A path as it is typed into this platform's shell."""
+    with contextlib.suppress(ValueError, OSError):
+        path = path.relative_to(os.getcwd())
+    return subprocess.list2cmdline([path]) if os.name == "nt" else shlex.quote(str(path))

@@ -62,7 +62,7 @@ def at_step(step: int | None) -> str:
 
 def would_block(stream: IO[str] | None) -> bool:
     """Whether a short write would wait, as on a full pipe. False where that cannot be told."""
-    if stream is None or not hasattr(select, "poll"):
+    if sys.platform == "win32" or stream is None or not hasattr(select, "poll"):
         return False
     try:
         poller = select.poll()

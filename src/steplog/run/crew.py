@@ -1,6 +1,6 @@
 """The threads that serve an open journal, and the order in which they end."""
 
-import math
+import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,13 +15,13 @@ from steplog.run.delivery import Delivery
 from steplog.run.keeper import Keeper
 from steplog.run.link import facts_of, sink_names
 from steplog.run.recorder import Recorder
-from steplog.run.reporter import Reporter
 from steplog.run.worker import Worker
 from steplog.sinks.base import Sink
 from steplog.sinks.tensorboard import TensorBoardSink
 
 if TYPE_CHECKING:
     from steplog.monitors.model import ModelWatcher
+    from steplog.run.reporter import Reporter
 
 SAMPLE_EVERY = 10.0
 OPEN_TIMEOUT = 120.0
@@ -70,9 +70,8 @@ class Crew:
             if delivery.required and not delivery.opened.wait(deadline):
                 error = delivery.error
                 reason = describe(error) if error else f"no answer in {OPEN_TIMEOUT:.0f} s"
-                raise SteplogError(
-                    f"{delivery.name} is required and did not open: {reason}"
-                ) from error
+                message = f"{delivery.name} is required and did not open: {reason}"
+                raise SteplogError(message) from error
 
     def add_sampler(self) -> None:
         """Sample the system now, and then on a timer."""
@@ -90,6 +89,8 @@ class Crew:
 
     def add_display(self, style: str, board: Board) -> None:
         """Show progress on a timer."""
+        from steplog.run.reporter import Reporter
+
         self._reporter = Reporter(style, board, self._journal, self._recorder, self._problems)
 
     def add_watcher(self, model: Any, every: int) -> None:
@@ -131,7 +132,9 @@ class Crew:
         for watcher in self.watchers.values():
             watcher.remove()
         # Another thread can hold the lock for as long as its write is stuck in the kernel.
-        if journal.lock.acquire(timeout=max(_GRACE, timeout) if timeout < math.inf else -1):
+        if journal.lock.acquire(
+            timeout=max(_GRACE, timeout) if timeout < threading.TIMEOUT_MAX else -1
+        ):
             try:
                 self._recorder.log_watched()
                 self._recorder.waiting.settle(time.monotonic() + timeout / 2, give_up=True)

@@ -33,7 +33,7 @@ def collect(redactor: Redactor, git_prefix: str) -> dict[str, Any]:
         "platform": f"{platform.system()} {platform.release()} {platform.machine()}",
         "packages": {"steplog": __version__, **_packages()},
         "devices": gpu.device_names(),
-        "cpus": len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count(),
+        "cpus": _cpus(),
         "job_id": job_id and clean_text(job_id),
     }
 
@@ -52,12 +52,15 @@ def git_info(prefix: str) -> dict[str, Any]:
                 tags = _git(folder, "tag", "--points-at", "HEAD") or ""
                 changes = _git(folder, "status", "--porcelain", "--untracked-files=no")
                 tag = given_tag or tags.partition("\n")[0] or None
-                return {
-                    "hash": commit,
-                    "tag": tag,
-                    "dirty": None if changes is None else bool(changes),
-                }
+                dirty = None if changes is None else bool(changes)
+                return {"hash": commit, "tag": tag, "dirty": dirty}
     return {"hash": given_hash, "tag": given_tag, "dirty": None}
+
+
+def _cpus() -> int | None:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count()
 
 
 def _working_folder() -> str | None:

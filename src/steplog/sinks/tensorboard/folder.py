@@ -101,4 +101,5 @@ def _retire(path: Path) -> None:
         if found.st_size:
             os.truncate(path, 0)
         elif time.time() - found.st_mtime > _EMPTY_FOR:
-            path.unlink()
+            with contextlib.suppress(PermissionError):  # on Windows, while TensorBoard has it open
+                path.unlink()

@@ -42,11 +42,8 @@ class CompositeLogger(ExperimentLogger):
     def __init__(self, config: Any) -> None:
         self.loggers: dict[str, ExperimentLogger] = {}
         self._problems = Problems(scrub=Redactor().text)
-        entries = (
-            config.get("loggers")
-            if isinstance(config, Mapping)
-            else getattr(config, "loggers", None)
-        )
+        is_mapping = isinstance(config, Mapping)
+        entries = config.get("loggers") if is_mapping else getattr(config, "loggers", None)
         if not entries or not on_rank0():
             return
         instantiate = require("hydra.utils", "hydra").instantiate

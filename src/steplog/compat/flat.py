@@ -24,10 +24,8 @@ class _Flat(Plain):
         if isinstance(value, Real) and not math.isfinite(value):
             self.nonfinite[path] = str(float(value))
             return None
-        known = isinstance(value, Real | str | Mapping | list | tuple | None) or arrays.is_array(
-            value
-        )
-        return super()._convert(value if known else str(value), path)
+        known = isinstance(value, Real | str | Mapping | list | tuple | None)
+        return super()._convert(value if known or arrays.is_array(value) else str(value), path)
 
 
 def flat_fields(metrics: Mapping[Any, Any], problems: Problems) -> dict[str, Any]:

@@ -27,11 +27,8 @@ class MyTQDMProgressBar(TrackedProgress):
 
     def __init__(self, refresh_rate: int = 1, process_position: int = 0, leave: bool = False):
         super().__init__()
-        self.refresh_rate, self.process_position, self._leave = (
-            refresh_rate,
-            process_position,
-            leave,
-        )
+        self.refresh_rate, self.process_position = refresh_rate, process_position
+        self._leave = leave
         self._line = LiveLine(2 * process_position)
         self._pace: Pace | None = None
         self._loops_ended = 0

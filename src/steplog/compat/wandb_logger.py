@@ -122,12 +122,8 @@ class _History:
             rows.send_row(self._run, fixed, values, self._warn, None, commit=True)
             return
         now = self._run.step
-        if (
-            step <= now
-            and self._open_row
-            and self._open_row[0] == now
-            and self._open_row[1] != step
-        ):
+        taken = self._open_row and self._open_row[0] == now and self._open_row[1] != step
+        if step <= now and taken:
             self._run.log({}, commit=True)  # a row has one place on the axis
             now += 1
         # W&B drops a row whose own step goes back, so such a one takes the next that is free.

@@ -107,9 +107,8 @@ class ModelWatcher:
             if not pace.rows:
                 return
             # The model's norms take in the last measurement of the other optimizers too.
-            rows = {
-                k: row for each in (*self._steps.values(), pace) for k, row in each.rows.items()
-            }
+            paces = (*self._steps.values(), pace)
+            rows = {key: row for each in paces for key, row in each.rows.items()}
             self._unstored = set(pace.rows).union(self._unstored if self._is_waiting() else ())
             read = functools.partial(_values, list(rows), self._unstored, self._whole)
             transfer = Transfer(list(rows.values()), wait=self._wait)

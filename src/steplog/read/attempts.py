@@ -53,9 +53,8 @@ class AttemptView:
         if self.state == "running":
             return None
         seen = self._attempt.last_seen
-        return datetime.fromtimestamp(
-            seen if self._attempt.end else max(seen, self._stretch().last_time), UTC
-        )
+        seen = seen if self._attempt.end else max(seen, self._stretch().last_time)
+        return datetime.fromtimestamp(seen, UTC)
 
     @property
     def seconds(self) -> float:

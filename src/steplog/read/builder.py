@@ -93,9 +93,8 @@ class Builder:
             while group:
                 rows = next(iter(group.values()))
                 same = [key for key, present in group.items() if present.equals(rows)]
-                self._add_dense(
-                    index[rows], {key: values[key].gather(group.pop(key)) for key in same}
-                )
+                columns = {key: values[key].gather(group.pop(key)) for key in same}
+                self._add_dense(index[rows], columns)
 
     def resume(self, attempt: int | None = None) -> None:
         """A restart: each `train` series' next point hides its older ones from that step on."""
@@ -125,9 +124,8 @@ class Builder:
                 else:
                     self._add_cells(records, key, cells)
             if dense:
-                self._add_dense(
-                    pl.DataFrame(index, schema=INDEX, orient="col", strict=False), dense
-                )
+                table = pl.DataFrame(index, schema=INDEX, orient="col", strict=False)
+                self._add_dense(table, dense)
         if self._long:
             self._points.add_long(pl.DataFrame(self._long, schema=LONG, orient="row"))
             self._long = []

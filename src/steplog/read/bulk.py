@@ -145,9 +145,8 @@ def _is_whole(table: pl.DataFrame, chunk: bytes) -> pl.Expr:
 
 def _unix_time(text: pl.Expr) -> pl.Expr:
     """Null unless it is in the journal's own form. Whole seconds repeat, and are parsed once."""
-    seconds = (
-        text.str.slice(0, 20).str.to_datetime("%Y-%m-%dT%H:%M:%S.", strict=False).dt.epoch("s")
-    )
+    moment = text.str.slice(0, 20).str.to_datetime("%Y-%m-%dT%H:%M:%S.", strict=False)
+    seconds = moment.dt.epoch("s")
     micro = text.str.slice(20, 6).cast(pl.Int64, strict=False)
     return pl.when(text.str.slice(26) == "+00:00").then((seconds * 10**6 + micro) / 1e6)
 

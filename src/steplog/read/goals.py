@@ -89,11 +89,9 @@ def by_importance(keys: Iterable[str]) -> list[str]:
         group = 0 if is_loss(key) else 1 if guess_goal(key) else 2
         if group == 2 and (is_timing(key) or key.startswith("watch") or key == "epoch"):
             group = 3
+        if group >= 2:
+            return (group,)
         split = ("val", "train", "test").index(split_of(key))
-        return (
-            (group, metric_of(key).count("_"), split, key.endswith("_step"))
-            if group < 2
-            else (group,)
-        )
+        return group, metric_of(key).count("_"), split, key.endswith("_step")
 
     return sorted(keys, key=rank)

@@ -81,9 +81,8 @@ def _add(into: "Builder", decoder: Decoder, line: bytes) -> None:
         if b'"_type"' in line:  # media are kept as they stand in the line, and unpacked when asked
             stored = {series_name(kind, key): value for key, value in orjson.loads(line).items()}
             values = {k: stored[k] if isinstance(v, Media) else v for k, v in values.items()}
-        into.add(
-            record.step, values, time=record.time, elapsed=record.elapsed, train=kind == "train"
-        )
+        train = kind == "train"
+        into.add(record.step, values, time=record.time, elapsed=record.elapsed, train=train)
     elif isinstance(record, ConfigRecord):
         into.contents.config = merge(into.contents.config, record.config)
     elif isinstance(record, RewindRecord):

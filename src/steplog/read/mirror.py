@@ -56,13 +56,9 @@ def _append(place: Path, run: RunView, new: dict[str, pl.DataFrame], source: str
     problems, redactor = Problems(), Redactor()
     times: Any = run._store(run._origin).records()["time"]
     began = times.min() or run.path.stat().st_mtime
-    start: dict[str, Any] = {
-        "run_id": os.urandom(6).hex(),
-        "slug": None,
-        "created": timestamp(began),
-        "tags": [],
-    }
-    journal = Journal(place, start | {"total_steps": run.total_steps, "source": source}, problems)
+    identity = {"run_id": os.urandom(6).hex(), "slug": None, "created": timestamp(began)}
+    about: dict[str, Any] = {"tags": [], "total_steps": run.total_steps, "source": source}
+    journal = Journal(place, identity | about, problems)
     try:
         if journal.attempt > 1:  # it hides nothing, and keeps a late point from hiding the others
             highest = max((last.step for key in new if (last := run.last(key))), default=0)

@@ -36,13 +36,9 @@ def unboxed(value: Any) -> Any:
 
 def is_device_scalar(value: Any) -> bool:
     """Whether `value` is an ordinary one-element tensor on an accelerator."""
-    return (
-        is_tensor(value)
-        and not (
-            value.is_cpu or value.is_meta or value.is_complex() or hasattr(value, "placements")
-        )
-        and value.numel() == 1
-    )
+    if not is_tensor(value) or value.is_cpu or value.is_meta:
+        return False
+    return not (value.is_complex() or hasattr(value, "placements")) and value.numel() == 1
 
 
 def as_numpy(data: Any) -> Any:

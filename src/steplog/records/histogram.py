@@ -122,10 +122,9 @@ def _from_bins(counts: Any, edges: Any) -> dict[str, Any]:
         raise SteplogError("a histogram needs finite, rising edges and counts of 0 or more")
     middles = [left / 2 + right / 2 for left, right in pairwise(edges)]
     weighted = list(zip(counts, middles, strict=True))
+    exact = [int(count) if count.is_integer() and count < 2**53 else count for count in counts]
     return {
-        "counts": [
-            int(count) if count.is_integer() and count < 2**53 else count for count in counts
-        ],
+        "counts": exact,
         "edges": edges,
         "sum": sum(count * middle for count, middle in weighted),
         "sum_squares": sum(count * middle * middle for count, middle in weighted),

@@ -56,16 +56,11 @@ class Envelope:
     def line(self, fields: Mapping[str, Any], *, local: bool = False) -> bytes:
         """`fields`, then the two times. The flat form's time is `local`, with no offset."""
         now = self._wall_ns() / 1e9
-        when = (
-            datetime.fromtimestamp(now).isoformat(timespec="microseconds")
-            if local
-            else timestamp(now)
-        )
-        stamped = {
-            **fields,
-            "timestamp": when,
-            "elapsed": self.elapsed(),
-        }
+        if local:
+            when = datetime.fromtimestamp(now).isoformat(timespec="microseconds")
+        else:
+            when = timestamp(now)
+        stamped = {**fields, "timestamp": when, "elapsed": self.elapsed()}
         return orjson.dumps(stamped, option=orjson.OPT_APPEND_NEWLINE)
 
     def metric_line(self, head: bytes, step: int, fields: bytes) -> bytes:

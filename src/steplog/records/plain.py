@@ -174,9 +174,8 @@ class Plain:
             return tree
         self._check_room(len(value) * _BYTES_PER_ITEM)
         items = sorted(value, key=str) if isinstance(value, Set) else value
-        get_item = (
-            functools.partial(_resolved, items) if _is_omegaconf(items) else items.__getitem__
-        )
+        is_node = _is_omegaconf(items)
+        get_item = functools.partial(_resolved, items) if is_node else items.__getitem__
         return [self._child(functools.partial(get_item, i), path) for i in range(len(items))]
 
     def _text(self, text: str) -> str:

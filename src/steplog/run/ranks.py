@@ -51,9 +51,8 @@ def detect(warn: Callable[[str], None], environ: Mapping[str, str] = os.environ)
         return outer
     node = node or outer.number
     per_node = read("LOCAL_WORLD_SIZE") or (local or 0) + 1
-    return Rank(
-        node * per_node + (local or 0), size, "LOCAL_RANK" if local is not None else "NODE_RANK"
-    )
+    source = "NODE_RANK" if local is None else "LOCAL_RANK"
+    return Rank(node * per_node + (local or 0), size, source)
 
 
 def _numbers(warn: Callable[[str], None], environ: Mapping[str, str]) -> dict[str, int]:

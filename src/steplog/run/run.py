@@ -164,9 +164,8 @@ class Run:
         """
         error = sys.exception()
         if state is not None and not (isinstance(state, str) and state in END_STATES):
-            self._problems.report(
-                "state", f"state is one of {', '.join(END_STATES)}; it is ignored"
-            )
+            known = ", ".join(END_STATES)
+            self._problems.report("state", f"state is one of {known}; it is ignored")
             state = None
         self._close(None if error is self._error_at_start else error, state, self._seconds(timeout))
         self._problems.raise_owed()
@@ -193,9 +192,8 @@ class Run:
 
     def _active(self) -> Recorder | None:
         if self._recorder is None and self._why_ignored:
-            self._problems.warn(
-                "ignored", f"{self._why_ignored}, so what it is given is not stored"
-            )
+            message = f"{self._why_ignored}, so what it is given is not stored"
+            self._problems.warn("ignored", message)
         return self._recorder
 
     def _seconds(self, timeout: object) -> float:

@@ -64,9 +64,8 @@ def init(
         defer: Move CUDA values without waiting for the device, and write their record later.
         strict: Raise SteplogError where the default is to warn.
     """
-    parent, tags, sink_objects, resume_step, total_steps, rank, main_rank = arguments.check(
-        locals()
-    )
+    checked = arguments.check(locals())
+    parent, tags, sink_objects, resume_step, total_steps, rank, main_rank = checked
     redactor = Redactor()
     for sink in sink_objects:
         if isinstance(secret := getattr(sink, "_secret", None), str):  # a webhook's URL

@@ -32,6 +32,10 @@ class Promise:
         return answer
 
 
+_Job = tuple[Callable[[], bool], Promise, bool]
+"""The work, the promise of its result, and whether it is the last."""
+
+
 class Worker:
     """Calls `tick` again after the seconds that it returns, and runs jobs in between."""
 
@@ -39,9 +43,7 @@ class Worker:
         self._name = name
         self._tick = tick
         self._problems = problems
-        self._jobs: queue.SimpleQueue[tuple[Callable[[], bool], Promise, bool]] = (
-            queue.SimpleQueue()
-        )
+        self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         self._in_job = False
         self._cpu_at_breath = 0.0
         self._thread = threading.Thread(target=self._loop, name=f"steplog {name}", daemon=True)

@@ -81,9 +81,8 @@ class DLLoggerSink(OnceSink):
             lines = (dllogger.console_line(r.time, s, d, self._metadata) for r, s, d in messages)
             try:
                 encoding = sys.stdout.encoding or "utf-8"
-                sys.stdout.write(
-                    "".join(lines).encode(encoding, "backslashreplace").decode(encoding)
-                )
+                text = "".join(lines).encode(encoding, "backslashreplace").decode(encoding)
+                sys.stdout.write(text)
                 sys.stdout.flush()
             except (OSError, ValueError, AttributeError) as error:  # the file must go on
                 self.run.warn(f"cannot print ({describe(error)})")

@@ -144,9 +144,8 @@ class MLflowSink(OnceSink):
         if self.state != "running":
             ended = self._last_time and _milliseconds(self._last_time)
             before = self._client.get_run(self._id).info.end_time
-            self._client.set_terminated(
-                self._id, _STATUS.get(self.state, "KILLED"), ended or before
-            )
+            status = _STATUS.get(self.state, "KILLED")
+            self._client.set_terminated(self._id, status, ended or before)
 
 
 def _key(key: str, longest: int = _LONGEST_KEY, *, as_folder: bool = False) -> str:

@@ -20,9 +20,8 @@ class Planner:
         self.plan: Plan = state.get("plan") or Plan(splits=[], labels=[], counts={})
         settled = self.plan["splits"] + self.plan["labels"]
         # Any new row may show that a field with several values is a label after all.
-        if any(
-            len(v or ()) > 1 for name, v in state.get("seen", {}).items() if name not in settled
-        ):
+        seen = state.get("seen", {})
+        if any(len(values or ()) > 1 for name, values in seen.items() if name not in settled):
             self.review()
 
     def review(self) -> Plan:

@@ -127,9 +127,8 @@ def roles_of(fields: tuple[str, ...]) -> Roles:
     tool, series = _tool(by_fold), first(_SERIES)
     steps = ("trainingiteration",) if tool == "ray" else _STEPS
     export = any(names[: len(start)] == start for start in _EXPORTS) and "timestamp" not in names
-    value = by_fold.get(
-        "value", "text" if export and names[1] == "key" and "text" in names else None
-    )
+    is_long_export = export and names[1] == "key" and "text" in names
+    value = by_fold.get("value", "text" if is_long_export else None)
     return Roles(
         names=names,
         step=first((*steps, *_STEPS_IN_EPOCH) if "epoch" in by_fold else steps),

@@ -56,9 +56,8 @@ class Encoder:
             for series, step in self._cuts.observe(record):
                 yield self._go_back(record.time, series, step)
             if isinstance(record, MetricRecord):
-                yield self._plain(record) or self._values(
-                    record.time, record.step, self._advancing(record)
-                )
+                event = self._plain(record)
+                yield event or self._values(record.time, record.step, self._advancing(record))
             elif isinstance(record, AlertRecord):
                 # Two alerts at one step must both show, so the second moves up by one.
                 self._alert_step = max(record.step or 0, self._alert_step + 1)

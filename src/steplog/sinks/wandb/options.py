@@ -85,11 +85,8 @@ def refuse_to_prompt(settings: Mapping[str, Any]) -> None:
     """Without a login, W&B would ask for one on the terminal, from the sink's thread."""
     known = given({"settings": settings})
     variables = ("WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE")
-    if (
-        not (sys.stdin and sys.stdin.isatty())
-        or "api_key" in known
-        or any(map(os.getenv, variables))
-    ):
+    has_key = "api_key" in known or any(map(os.getenv, variables))
+    if has_key or not (sys.stdin and sys.stdin.isatty()):
         return
     host = urlsplit(known.get("base_url", "https://api.wandb.ai")).netloc
     with contextlib.suppress(OSError, netrc.NetrcParseError):

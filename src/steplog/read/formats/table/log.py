@@ -26,6 +26,7 @@ Names = tuple[str, ...]
 _CONFIG = "config/"  # Ray Tune's columns
 _USUAL = 3  # this many rows that stop at one column were written so, and are not torn
 _LONGEST_HEADER = 2**20
+_COMMENT_OR_FENCE = ("#", "`")
 
 
 class TableLog(ForeignLog):
@@ -91,9 +92,7 @@ class TableLog(ForeignLog):
             again = layout.header_in(row.cells) if row.cells and not start.isdigit() else None
             if again and (again == found.names or layout.names_step(again)):
                 names = self._checked(again, row.line.number)
-            elif start not in ("#", "`") or len(row.cells) >= len(
-                names
-            ):  # else a comment or a fence
+            elif start not in _COMMENT_OR_FENCE or len(row.cells) >= len(names):
                 yield names, row
 
     def _checked(self, names: Names, line: int) -> Names:

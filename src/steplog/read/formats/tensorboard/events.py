@@ -103,11 +103,11 @@ class EventFile:
             return {self._series.get(tag) or self._claim(tag): number}
         where = {"_type": kind, "file": ascii(self._name), "offset": offset, "value": place}
         count = values.image_count(value) if kind == "image" else 1
-        return {
-            self._claim(f"{tag}/{item}" if item else tag, scalar=False): where
-            | {"tag": tag, "item": item}
-            for item in range(count)
-        }
+        found = {}
+        for item in range(count):
+            series = self._claim(f"{tag}/{item}" if item else tag, scalar=False)
+            found[series] = where | {"tag": tag, "item": item}
+        return found
 
     def _claim(self, tag: str, *, scalar: bool = True) -> str:
         """A tag's series. This file is a restart if it shares a training one with an earlier."""

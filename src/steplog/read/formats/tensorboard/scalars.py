@@ -63,9 +63,8 @@ class Scalars:
             if not points:
                 continue
             seqs, times, steps, values = zip(*points, strict=True)
-            numbers |= {
-                step: Event.FromString(step).step for step in set(steps).difference(numbers)
-            }
+            unseen = set(steps).difference(numbers)
+            numbers |= {step: Event.FromString(step).step for step in unseen}
             series = self._series[layout]
             columns = {"seq": seqs, "step": list(map(numbers.__getitem__, steps))}
             index = pl.DataFrame(columns).with_columns(

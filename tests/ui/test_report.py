@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import math
 
 import numpy as np
 import polars as pl
@@ -145,6 +146,21 @@ def test_a_report_says_where_it_reduced(page, million, tmp_path):
     expect(page.get_by_text(written.notes[0])).to_contain_text("20,000 points each")
     expect(chart(page, "loss").get_by_text("reduced")).to_be_visible()
     assert download(chart(page, "loss"), "CSV").suggested_filename == "loss.reduced.csv"
+
+
+def test_a_reduced_series_keeps_its_nans_and_the_largest_floats(page, tmp_path):
+    for n in range(2):
+        with scenes.quiet(tmp_path, f"run{n}", config={"n": n}) as run:
+            for step in range(21_000):
+                loss = math.nan if step == 777 else 1.7e308 if step == 20_999 else 1 / (step + 1)
+                run.log({"loss": loss, "never": math.nan}, step=step)
+    assert "4 series were reduced" in write_report(tmp_path, tmp_path / "report.html").notes[0]
+    page.goto((tmp_path / "report.html").as_uri())
+    card = chart(page, "loss")
+    assert limits(card, "y")[1] < 2
+    page.mouse.move(*spot(card, 777))
+    expect(card.get_by_role("status")).to_contain_text("step 777: loss is NaN")
+    assert coloured(chart(page, "never")).any()
 
 
 def test_a_report_takes_a_filter_and_refuses_what_it_cannot_do(sweep_folder, tmp_path):

@@ -106,8 +106,9 @@ def _split(rows: pl.DataFrame, test: pl.Series) -> tuple[pl.DataFrame, pl.DataFr
 
 def _nonfinite(rows: pl.DataFrame, window: Window) -> list[tuple[float, int, str]]:
     rows = rows.filter(pl.col("x").is_between(window.low, window.high))
-    kept = first_in_each_span(rows, "x", window.buckets)
-    return [(x, step, str(value)) for x, step, value in kept.rows()]
+    rows = rows.with_columns(place=pl.col("x").log() if window.log else pl.col("x"))
+    kept = first_in_each_span(rows, "place", window.buckets)
+    return [(x, step, str(value)) for x, step, value, _ in kept.rows()]
 
 
 def _within(rows: pl.DataFrame, window: Window) -> pl.DataFrame:

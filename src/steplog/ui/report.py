@@ -1,10 +1,11 @@
 """The dashboard as one file. `web/src/data/embedded.ts` answers the page's questions from it."""
 
 import base64
+import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,13 @@ from steplog.analysis.reduction import extremes
 from steplog.analysis.sweep import sweep
 from steplog.analysis.table import main_metrics
 from steplog.journal import files
+from steplog.read.goals import Goal
 from steplog.read.query import select
 from steplog.read.view import RunView
 from steplog.records.problems import SteplogError
 from steplog.ui import curves, details, media, overview, page
 from steplog.ui.answers import encode
-from steplog.ui.catalog import Catalog, release
+from steplog.ui.catalog import Catalog
 from steplog.ui.inspector import examine, worst_first
 
 # Together these keep a report of any ordinary folder small enough for mail.
@@ -31,6 +33,7 @@ _MEDIA_BYTES = 10 * 2**20
 _MOST_OBJECTS = 40
 _COMPARED_SERIES = 3000
 _SWEPT_METRICS = 8
+_GOALS: tuple[Goal, ...] = ("min", "max")
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,8 @@ def write_report(
     parts, rows = overview.describe(catalog, runs)
     packer, packed, found = _Packer(runs), [], []
     for run in each(runs):
-        packed.append(packer.pack(run))
+        packed.append(packer.pack(catalog.run(run.name)))  # which bounds the runs in memory
         found += examine(run)
-        release(run)
     pairs = _pairs([catalog.run(name) for name in parts["order"]])
     notes = packer.notes() + [f"{name} is left out: {why}" for name, why in parts["skipped"]]
     if len(pairs) < len(runs) * (len(runs) - 1) // 2:
@@ -163,8 +165,10 @@ def _pairs(ranked: list[RunView]) -> list[tuple[RunView, RunView]]:
 def _sweeps(runs: Sequence[RunView]) -> list[Any]:
     found = []
     for key in main_metrics(runs, _SWEPT_METRICS):
-        for goal in ("min", "max"):
-            found += [strict(sweep(runs, key, goal=goal, best=best)) for best in (False, True)]
+        for goal, best in product(_GOALS, (False, True)):
+            # A run that blew up to the largest floats costs this sweep, and not the report.
+            with contextlib.suppress(OverflowError):
+                found.append(strict(sweep(runs, key, goal=goal, best=best)))
     return found
 
 

@@ -2,11 +2,11 @@ import os
 import shutil
 
 import pytest
-from steplog.read.places import cache_folder
 from support import points
 
 import steplog
 from steplog.read import blocks, bulk, cache, lines
+from steplog.read.places import cache_folder
 
 
 @pytest.fixture(autouse=True)

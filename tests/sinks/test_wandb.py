@@ -101,7 +101,9 @@ def test_a_crash_without_close_is_delivered_quietly_and_without_the_command_line
     )
     arguments = [sys.executable, "train.py", "--token", "on0the0line"]
     result = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert (result.stdout, result.stderr.splitlines()[-1]) == ("myown\n", "ValueError")
+    assert result.stdout == "myown\n"
+    last_words = ["ValueError", "steplog: r failed at step 0: ValueError"]
+    assert result.stderr.splitlines()[-2:] == last_words
     stored = Offline(tmp_path)
     assert (stored.points("x"), stored.of("exit")[0].exit_code) == ([(0, 1)], 1)
     assert stored.of("output_raw") == []

@@ -20,8 +20,13 @@ def test_format_1_reads_back_whole():
     assert points(run.dir, "tokens") == [(step, 2**60 + step) for step in range(8)]
     assert points(run.dir, "loss", rank=1) == [(0, 9.0)]
     assert run.summary == {
-        "loss": 0.125, "tokens": 2**60 + 7, "ratio": -math.inf, "user/type": 1,
-        "val/score": 0.75, "score": 2, "test/accuracy": 0.5,
+        "loss": 0.125,
+        "tokens": 2**60 + 7,
+        "ratio": -math.inf,
+        "user/type": 1,
+        "val/score": 0.75,
+        "score": 2,
+        "test/accuracy": 0.5,
     }
     objects = {key: run.objects(key)[7] for key in run.keys if key not in run.summary}
     picture, spread, rows = (objects.pop(f"val/{key}") for key in ("picture", "spread", "rows"))

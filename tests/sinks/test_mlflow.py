@@ -95,7 +95,7 @@ def test_a_fresh_process_with_a_new_store_keeps_its_random_state_and_logging(tmp
         import logging, random
         random.seed(0)
         before = random.getstate()
-        steplog.init(name="r", sinks=["mlflow"], progress=None, strict=True).close()
+        steplog.init(name="r", sinks=["mlflow"], progress=None, strict=True).close(120)
         print(random.getstate() == before, logging.root.handlers)
     """
     assert python(script, tmp_path).stdout == "True []\n"

@@ -23,7 +23,8 @@ def _cache_folder(settings: tuple[str | None, ...]) -> Path:
 def synced_folder() -> Path:
     """For journals made of other tools' logs. Deleting it would have `sync` send all again."""
     mac = "~/Library/Application Support"
-    return _own_folder("XDG_STATE_HOME", mac=mac, other="~/.local/state") / "synced"
+    folder = _own_folder("XDG_STATE_HOME", mac=mac, other="~/.local/state")
+    return folder.with_name("steplog-synced")  # on Windows, `folder` is also the cache
 
 
 def _own_folder(variable: str, *, mac: str, other: str) -> Path:

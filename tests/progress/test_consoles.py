@@ -53,7 +53,7 @@ def test_the_bar_is_live_and_the_users_output_stays_whole(tmp_path):
     assert "100%  60/60" in final[60]
     assert final[61] == "  loss 0.01667"
     assert final[62].startswith("steplog: demo finished at step 59")
-    assert final[63:] == ["  read  steplog show runs/demo"]
+    assert final[63:] == ["  read  steplog show runs/demo", "  view  steplog ui runs"]
     assert screen.margins in (None, (0, 11))
 
 

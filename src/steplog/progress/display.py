@@ -44,9 +44,10 @@ def closing_summary(
     lines = [
         f"steplog: {folder.name} {state}{at_step(step)} after {text.duration(elapsed)}",
         f"  read  steplog show {_argument(folder)}",
+        f"  view  steplog ui {_argument(folder.parent)}",
     ]
     if tensorboard:
-        lines.append(f"  view  tensorboard --logdir {_argument(tensorboard)}")
+        lines.append(f"    or  tensorboard --logdir {_argument(tensorboard)}")
     return "".join(f"{printable(line, 4096)}\n" for line in lines)
 
 

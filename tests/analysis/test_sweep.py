@@ -1,6 +1,7 @@
 import itertools
 import math
 import random
+import sys
 
 import pytest
 from scipy import stats
@@ -113,6 +114,23 @@ def test_keys_whose_effects_cancel_are_said_to_depend_on_each_other(swept):
     assert [(e["verdict"], e["sizes"]) for e in effects.values()] == [
         ("depends", pytest.approx([0.7] * 2))
     ] * 2
+
+
+def test_results_near_the_largest_float_neither_overflow_nor_drown_the_others(swept):
+    grid = itertools.product([1, 2, 3], "ab", [0, 1])
+    found, effects = swept(
+        ({"lr": lr, "opt": opt, "seed": seed}, 1.7e308 if lr == 3 else lr + seed / 10)
+        for lr, opt, seed in grid
+    )
+    assert means(effects["lr"]) == pytest.approx({1: 1.05, 2: 2.05, 3: 1.7e308})
+    assert (effects["lr"]["verdict"], effects["lr"]["best"]) == ("clear", {"lr": 1})
+    assert effects["lr"]["sizes"] == pytest.approx([1.7e308] * 2)
+    assert (found["best"]["value"], found["noise"]) == pytest.approx((1, (0.02 / 6) ** 0.5))
+
+
+def test_a_spread_too_large_for_a_float_is_the_largest_one(swept):
+    found, _ = swept(({"seed": seed}, seed * 1.7e308) for seed in (-1, 1))
+    assert (found["groups"][0]["mean"], found["groups"][0]["std"]) == (0, sys.float_info.max)
 
 
 @pytest.mark.parametrize(

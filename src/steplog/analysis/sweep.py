@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,6 +18,8 @@ from steplog.records.problems import SteplogError
 
 _SEEDS = frozenset({"seed", "seeds", "rng"})
 _LABELS = frozenset({"id", "time", "timestamp", "date", "port", "job", "pid", "trial", "index"})
+_HUGE = 1e290
+_HUGE_UNIT = 2.0**64  # a power of two, so that dividing by it rounds nothing
 
 Configs = Mapping[str, Mapping[str, Any]]
 
@@ -45,14 +48,17 @@ def sweep(
             unfinished.append(entry | {"value": point and point.value})
     configs = {run.name: dict(leaves(run.config)) for run in runs if run.name in results}
     factors, seeds, ignored = _factors(configs)
-    groups = _groups(configs, factors, results)
+    finite = [name for name, value in results.items() if math.isfinite(value)]
+    # Sums and differences of results near the largest float overflow, so those get a larger unit.
+    unit = _HUGE_UNIT if any(abs(results[name]) > _HUGE for name in finite) else 1.0
+    groups = _groups(configs, factors, {name: value / unit for name, value in results.items()})
     sign = 1 if goal == "min" else -1
     groups.sort(key=lambda g: (g.failures > 0, sign * g.mean if g.values else math.inf))
-    finite = [name for name, value in results.items() if math.isfinite(value)]
     winner = min(finite, key=lambda name: sign * results[name], default=None)
     shown = [name for factor in factors for name in factor]
     noise = pooled(group.values for group in groups)
     effects = [effect(groups, n, keys, sign) for n, keys in enumerate(factors)]
+    effects.sort(key=lambda entry: -(entry["size"] or 0))
     return {
         "key": key,
         "goal": goal,
@@ -66,9 +72,9 @@ def sweep(
         },
         "seed_keys": seeds,
         "ignored_keys": ignored,
-        "noise": noise.spread if noise.degrees else None,
-        "effects": sorted(effects, key=lambda entry: -(entry["size"] or 0)),
-        "groups": [_described(group, shown) for group in groups],
+        "noise": _times(noise.spread, unit) if noise.degrees else None,
+        "effects": [_rescaled(entry, unit) for entry in effects],
+        "groups": [_described(group, shown, unit) for group in groups],
         "unfinished": unfinished,
     }
 
@@ -108,11 +114,24 @@ def _groups(
     return list(groups.values())
 
 
-def _described(group: Group, keys: Sequence[str]) -> dict[str, Any]:
+def _described(group: Group, keys: Sequence[str], unit: float) -> dict[str, Any]:
     return {
         "config": {key: group.config.get(key) for key in keys},
         "runs": group.runs,
-        "mean": group.mean if group.values else None,
-        "std": statistics.stdev(group.values) if len(group.values) > 1 else None,
+        "mean": _times(group.mean, unit) if group.values else None,
+        "std": _times(statistics.stdev(group.values), unit) if len(group.values) > 1 else None,
         "nonfinite": group.failures,
     }
+
+
+def _rescaled(entry: dict[str, Any], unit: float) -> dict[str, Any]:
+    return entry | {
+        "levels": [level | {"mean": _times(level["mean"], unit)} for level in entry["levels"]],
+        "size": _times(entry["size"], unit),
+        "sizes": entry["sizes"] and [_times(size, unit) for size in entry["sizes"]],
+    }
+
+
+def _times(value: float | None, unit: float) -> float | None:
+    """What is too large for a float becomes the largest one."""
+    return value and math.copysign(min(abs(value) * unit, sys.float_info.max), value)

@@ -129,4 +129,9 @@ def _estimates(matches: list[Match]) -> dict[Any, float]:
         shifts = {k: statistics.fmean(c[k] - base for c, base in pairs if k in c) for k in shifts}
         if all(math.isclose(shifts[level], before[level], rel_tol=1e-9) for level in shifts):
             break
-    return {level: statistics.fmean(bases) + shift for level, shift in shifts.items()}
+    # That is the mean base plus the shift, in a form in which one huge result drowns no other.
+    mean, centre = statistics.fmean, statistics.fmean(bases)
+    return {
+        k: mean(c[k] for c in cells if k in c) - (mean(b for c, b in pairs if k in c) - centre)
+        for k in shifts
+    }

@@ -1,20 +1,100 @@
 """A run may be linked into the folder, but nothing in a run may lead out of it."""
 
 import os
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from steplog.journal import files
-from steplog.read.find import scan
+from steplog.read import formats
+from steplog.read.find import _walk, scan
+from steplog.read.formats.base import ForeignLog
+from steplog.read.formats.tensorboard.folder import listing
+from steplog.read.log import Log
+from steplog.read.origin import is_journal
 from steplog.read.runset import RunSet
 from steplog.read.view import RunView
-from steplog.records.problems import SteplogError
+from steplog.records.plain import clean_text
+from steplog.records.problems import SteplogError, describe
 
 _SIDE_FILES = (files.EVENTS, files.CONFIG, files.STATUS, files.SYSTEM)
 
+Found = tuple[Path, Log | Exception]
+
 
 def confined_scan(folder: Path, known: RunSet | None = None) -> RunSet:
-    """The runs below a folder. One with a file that is a link out of it is skipped."""
-    found = scan(folder, known)
+    """The reader's `scan`, less what only a link out of the folder or out of a run leads to."""
+    root = files.absolute(folder)
+    if not root.is_dir():
+        return _checked(scan(root))
+    earlier = {run.path: run for run in known or ()}
+    runs, skipped, prefix = [], {}, len(os.path.join(root, ""))
+    for place, found in sorted(_logs_within(root), key=lambda each: each[0].parts):
+        name = clean_text(str(place)[prefix:].replace(os.sep, "/") or root.name)
+        try:
+            if isinstance(found, Exception):
+                raise found
+            run = earlier.get(place)
+            if run and run.format == found.format:
+                run.refresh()
+            else:
+                run = RunView(found, name)
+            runs.append(run)
+        except (SteplogError, OSError) as error:
+            skipped[name] = describe(error)
+    return _checked(RunSet(runs, skipped))
+
+
+def read_inside(run: RunView, path: Path) -> bytes:
+    """The content of a file that a record of this run refers to."""
+    real = _inside(run, path)
+    if not real.is_file():
+        raise SteplogError(f"{path.name} is missing")
+    return real.read_bytes()
+
+
+def _logs_within(root: Path) -> Iterator[Found]:
+    """Links are followed last, so that a run that a `latest` points to keeps its own name."""
+    seen: set[tuple[int, int]] = set()
+    links: list[Path] = []
+    for place, found in _walk(root, seen, links):
+        yield _by_its_link(found) if place == root and isinstance(found, Log) else (place, found)
+    for link in links:
+        if not _leads_out(link, root):
+            yield from _walk(link, seen, links)
+        elif _is_run(link):  # a folder's own log comes first, so nothing below it is searched
+            yield from islice(_walk(link, seen, []), 1)
+        else:
+            yield link, SteplogError("it is a link out of the folder, and not to a run")
+
+
+def _by_its_link(log: Log) -> Found:
+    """A folder's only log file takes the folder's name. If it was linked in, it keeps its own."""
+    try:
+        sources = log.sources() if isinstance(log, ForeignLog) else []
+        if len(sources) == 1 and sources[0].parent == log.path and _leads_out(sources[0], log.path):
+            return sources[0], formats.recognise(sources[0])
+    except (SteplogError, OSError) as error:
+        return log.path, error
+    return log.path, log
+
+
+def _is_run(folder: Path) -> bool:
+    try:
+        if is_journal(folder):
+            return True
+        logs, _ = formats.discover(folder, *listing(folder))
+    except (SteplogError, OSError):
+        return False
+    return any(log.path == folder for log in logs)
+
+
+def _leads_out(path: Path, folder: Path) -> bool:
+    return not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
+def _checked(found: RunSet) -> RunSet:
+    """A run with a file that is a link out of it is skipped."""
     runs, skipped = [], {_encodable(name): _encodable(why) for name, why in found.skipped.items()}
     for run in found:
         run.name = _encodable(run.name)
@@ -24,14 +104,6 @@ def confined_scan(folder: Path, known: RunSet | None = None) -> RunSet:
         except (SteplogError, OSError) as error:
             skipped[run.name] = _encodable(str(error))
     return RunSet(runs, skipped)
-
-
-def read_inside(run: RunView, path: Path) -> bytes:
-    """The content of a file that a record of this run refers to."""
-    real = _inside(run, path)
-    if not real.is_file():
-        raise SteplogError(f"{path.name} is missing")
-    return real.read_bytes()
 
 
 def _check(run: RunView) -> None:

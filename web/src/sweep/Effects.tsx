@@ -2,10 +2,12 @@ import type { Effect, Sweep } from "../data/types";
 import { brief, number } from "../parts/format";
 import { same } from "./factors";
 
-function verdict({ verdict, size, at_edge }: Effect): string {
+function verdict({ verdict, size, sizes, at_edge }: Effect): string {
   const edge = at_edge ? ", and the best value is at the edge of those tried" : "";
+  const between = [...new Set(sizes?.map((each) => number(each, 2)))].join(" to ");
   return {
     clear: `matters: up to ${number(size, 2)}${edge}`,
+    depends: `depends on the other keys: it changes the result by ${between}${edge}`,
     noise: "within the noise between seeds",
     unrepeated: `up to ${number(size, 2)}, with no repeats to judge that by${edge}`,
     too_few: "no two runs differ in this key alone",
@@ -16,6 +18,8 @@ function verdict({ verdict, size, at_edge }: Effect): string {
 export function Effects({ sweep: { effects } }: { sweep: Sweep }) {
   const means = effects.flatMap(({ levels }) => levels.flatMap((level) => level.mean ?? []));
   const [low, high] = [Math.min(...means), Math.max(...means)];
+  // Halves, since the difference of two huge means need not be finite.
+  const share = (mean: number) => (mean / 2 - low / 2) / (high / 2 - low / 2 || 1);
   return (
     <div class="effects">
       {effects.map((effect) => {
@@ -34,9 +38,7 @@ export function Effects({ sweep: { effects } }: { sweep: Sweep }) {
               >
                 <span>{brief(config[key])}</span>
                 <span class="track">
-                  {mean !== null && (
-                    <span style={{ left: `${(100 * (mean - low)) / (high - low || 1)}%` }} />
-                  )}
+                  {mean !== null && <span style={{ left: `${100 * share(mean)}%` }} />}
                 </span>
                 <span class="number">
                   {number(mean)} {nonfinite > 0 && <span class="bad">{nonfinite} NaN</span>}

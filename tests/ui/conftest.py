@@ -1,9 +1,13 @@
+import contextlib
+import functools
 import os
 
 import pytest
 from playwright.sync_api import sync_playwright
 from ui import chromium, scenes
 from ui.served import serving
+
+from steplog.ui.report import write_report
 
 
 @pytest.fixture(scope="session")
@@ -46,3 +50,22 @@ def page(browser):
         page.on("request", on_request)
         yield page
     assert not faults
+
+
+@pytest.fixture(params=["served", "report"])
+def shown(request, page, tmp_path):
+    """Opens a folder in each of the two ways, at the view given."""
+
+    @functools.cache
+    def address(folder):
+        if request.param == "served":
+            return stack.enter_context(serving(folder)).url
+        write_report(folder, tmp_path / "report.html")
+        return (tmp_path / "report.html").as_uri()
+
+    def show(folder, view=""):
+        page.goto("about:blank")
+        page.goto(f"{address(folder)}#{view}")
+
+    with contextlib.ExitStack() as stack:
+        yield show

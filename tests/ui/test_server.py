@@ -21,6 +21,7 @@ from steplog.read import stats
 from steplog.read.origin import Origin
 from steplog.ui import address
 from steplog.ui.catalog import THREADS, Catalog
+from steplog.ui.confine import confined_scan
 from steplog.ui.overview import Overview
 
 
@@ -225,6 +226,55 @@ def test_nothing_is_served_through_dots_or_a_link_out_of_the_run(tmp_path):
             assert shown(name) == (400, False, False), name
         assert b"private" not in server.ask("run", run="config").body
         assert "leads out" in dict(server.json("overview")["skipped"])["config"]
+
+
+def test_a_link_out_of_the_folder_is_followed_only_to_a_run(tmp_path, monkeypatch):
+    folder, outside = tmp_path / "runs", tmp_path / "outside"
+    for place, name in ((folder, "own"), (outside, "linked"), (outside / "home", "private")):
+        with scenes.quiet(place, name) as run:
+            run.log({"loss": 1.0})
+    (outside / "foreign/private").mkdir(parents=True)
+    for place in ("foreign", "foreign/private"):
+        (outside / place / "metrics.csv").write_text("step,loss\n0,2\n1,1\n")
+    (folder / "group").mkdir()
+    for name in ("linked", "foreign", "home"):
+        (folder / name).symlink_to(outside / name)
+    (folder / "group/up").symlink_to(tmp_path)
+    (folder / "latest").symlink_to(folder / "own")
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(str(path)) or scandir(path))
+    found = confined_scan(folder)
+    assert [run.name for run in found] == ["foreign", "linked", "own"]
+    reason = "it is a link out of the folder, and not to a run"
+    assert list(found.skipped) == ["group/up", "home"]
+    assert all(reason in why for why in found.skipped.values())
+    assert not [path for path in listed if path.endswith(("private", "outside"))]
+
+
+def test_a_log_file_that_is_linked_in_has_its_own_name_even_if_it_is_the_only_one(tmp_path):
+    folder = tmp_path / "runs"
+    folder.mkdir()
+    names = []
+    for name in ("first.csv", "second.csv"):
+        (tmp_path / name).write_text("step,loss\n0,2\n1,1\n")
+        (folder / name).symlink_to(tmp_path / name)
+        names.append(name)
+        found = confined_scan(folder)
+        assert {run.name: run.last("loss").value for run in found} == dict.fromkeys(names, 1)
+        assert not found.skipped
+
+
+def test_a_series_that_stops_being_a_counter_is_sent_whole_and_smoothed(tmp_path, start):
+    run = start(name="live")
+    for value in (1.0, 2.0, 3.0):
+        run.log({"norm": value})
+    with serving(tmp_path) as server:
+        (old,) = server.json("curves", run="live", key="norm", weight=0.5)
+        assert old["smooth"] == [1, 2, 3]
+        run.log({"norm": 1.0})
+        eventually(lambda: server.json("overview")["rows"][0]["step"] == 3)
+        (new,) = server.json("curves", run="live", key="norm", weight=0.5, cursor=old["cursor"])
+        assert (new["tail"], new["smooth"][1]) == (False, pytest.approx(5 / 3))
 
 
 def test_a_name_that_is_not_utf8_and_a_run_that_cannot_be_read_hide_no_other(tmp_path):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
@@ -59,7 +60,9 @@ class Api:
             raise SteplogError("a run is named twice")
 
         def one(run: RunView, cursor: str) -> dict[str, Any]:
-            curve = curves.curve(run, curves.points(run, key, system=system), window, cursor)
+            rows = curves.points(run, key, system=system)
+            own = replace(window, weight=0) if curves.is_counter(key, rows) else window
+            curve = curves.curve(run, rows, own, cursor)
             return curve | {"marks": [] if system else details.marks(run)}
 
         runs = [self._catalog.run(name) for name in names]

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from steplog.analysis.reduction import bucket, extremes, smoothed
+from steplog.read.goals import guess_goal
 from steplog.read.view import RunView
 from steplog.records.lines import unix_time
 
@@ -14,6 +15,7 @@ AXES = {"step": "step", "elapsed": "elapsed", "clock": "time"}
 SERIES_AXIS = "key:"
 
 _AUTO_POINTS = 120
+_SAMPLED = 1000
 _EMPTY = pl.Schema(
     {"step": pl.Int64, "elapsed": pl.Float64, "time": pl.Float64, "value": pl.Float64}
 )
@@ -60,6 +62,7 @@ def curve(run: RunView, rows: pl.DataFrame, window: Window, cursor: str = "") ->
     good, bad = _split(rows, rows["value"].is_finite())
     weight = auto_weight(good.height) if window.weight is None else window.weight
     good = good.hstack([smoothed(good["value"], weight).alias("smooth")])
+    early, bulk = _bulk(good["smooth"].head(max(2, good.height // 3))), _bulk(good["smooth"])
     is_sorted = good["x"].is_sorted()
     good = _within(good if is_sorted else good.sort("x", maintain_order=True), window)
 
@@ -70,6 +73,8 @@ def curve(run: RunView, rows: pl.DataFrame, window: Window, cursor: str = "") ->
     return {
         **{name: sent[name].to_list() for name in ("x", "step", "value", "smooth")},
         "nonfinite": _nonfinite(bad, window) if bad.height else [],
+        "early": early,
+        "bulk": bulk,
         "total": total,
         "tail": kept > 0,
         "cursor": _cursor(good),
@@ -81,9 +86,26 @@ def auto_weight(count: int) -> float:
     return max(0.0, 1 - _AUTO_POINTS / max(count, 1))
 
 
+def is_counter(key: str, rows: pl.DataFrame) -> bool:
+    """Whether it only ever grows, as tokens do. Smoothing would make it lag, and nothing else.
+
+    A score is none, for it may rise steadily in one run and not in the next.
+    """
+    return guess_goal(key) is None and rows["value"].is_sorted()
+
+
 def first_in_each_span(rows: pl.DataFrame, x: str, spans: int) -> pl.DataFrame:
     """At most about one row for each of so many equal spans of a column."""
     return rows if rows.height <= spans else rows.filter(bucket(x, spans).is_first_distinct())
+
+
+def _bulk(values: pl.Series) -> tuple[float, float] | None:
+    """The extent of an even sample of the values, less a hundredth of it at each end."""
+    if values.is_empty():
+        return None
+    sample = values.gather_every(math.ceil(len(values) / _SAMPLED)).sort()
+    stray = len(sample) // 100
+    return sample[stray], sample[-1 - stray]
 
 
 def _with_x(run: RunView, rows: pl.DataFrame, window: Window) -> pl.DataFrame:
@@ -118,7 +140,8 @@ def _within(rows: pl.DataFrame, window: Window) -> pl.DataFrame:
 
 
 def _cursor(rows: pl.DataFrame) -> str:
-    return f"{rows.height}.{rows['x'].hash().sum()}.{rows['value'].hash().sum()}"
+    is_raw = rows["smooth"].equals(rows["value"])  # a series may turn out to be no counter
+    return f"{rows.height}.{rows['x'].hash().sum()}.{rows['value'].hash().sum()}.{is_raw:d}"
 
 
 def _still_held(rows: pl.DataFrame, cursor: str) -> int:

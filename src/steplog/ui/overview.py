@@ -114,6 +114,7 @@ def _layout(
             {
                 "id": metric,
                 "keys": own,
+                "splits": [split_of(key) for key in own],
                 "goal": next(filter(None, (goals.get(k) or guess_goal(k) for k in own)), None),
                 "schedule": not _SCHEDULES.isdisjoint(words(metric)) and not is_loss(metric),
             }

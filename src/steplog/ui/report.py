@@ -1,11 +1,11 @@
 """The dashboard as one file. `web/src/data/embedded.ts` answers the page's questions from it."""
 
 import base64
-import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import combinations, product
+from functools import cache
+from itertools import accumulate, combinations, product
 from pathlib import Path
 from typing import Any
 
@@ -33,12 +33,13 @@ _MEDIA_BYTES = 10 * 2**20
 _MOST_OBJECTS = 40
 _COMPARED_SERIES = 3000
 _SWEPT_METRICS = 8
+_EXACT_IN_JAVASCRIPT = 2**53
 _GOALS: tuple[Goal, ...] = ("min", "max")
 
 
 @dataclass(frozen=True)
 class Written:
-    """`notes` say where the data was reduced."""
+    """`notes` say where the data was reduced, and which runs were left out."""
 
     runs: int
     size: int
@@ -67,7 +68,7 @@ def write_report(
         packed.append(packer.pack(catalog.run(run.name)))  # which bounds the runs in memory
         found += examine(run)
     pairs = _pairs([catalog.run(name) for name in parts["order"]])
-    notes = packer.notes() + [f"{name} is left out: {why}" for name, why in parts["skipped"]]
+    notes = packer.notes()
     if len(pairs) < len(runs) * (len(runs) - 1) // 2:
         notes.append(f"comparisons are of the best run with the next {len(pairs):,} only")
     data = {
@@ -81,7 +82,8 @@ def write_report(
     }
     html = page.report(encode(data)).html
     files.replace(output, html)
-    return Written(len(runs), len(html), notes)
+    left_out = [f"{name} is left out: {why}" for name, why in parts["skipped"]]
+    return Written(len(runs), len(html), notes + left_out)
 
 
 class _Packer:
@@ -118,13 +120,14 @@ class _Packer:
         ]
 
     def _series(self, key: str, rows: pl.DataFrame) -> dict[str, Any]:
-        total, extra = rows.height, []
-        if total > self._points:
+        about = {"key": key, "total": rows.height, "counter": curves.is_counter(key, rows)}
+        extra = []
+        if rows.height > self._points:
             self._reduced.append(key)
             rows, extra = _reduced(rows, self._points // 2), ["count", "mean"]
         rows = rows.with_columns(pl.col("elapsed", "time").round(3))
         columns = {name: rows[name].to_list() for name in ("step", "elapsed", "time", *extra)}
-        return {"key": key, "total": total, "value": strict(rows["value"].to_list()), **columns}
+        return about | columns | {"value": strict(rows["value"].to_list()), "exact": _exact(rows)}
 
     def _objects(self, run: RunView, key: str, kind: str, room: int) -> dict[str, Any]:
         objects = media.Objects(run, key)
@@ -136,11 +139,30 @@ class _Packer:
                 found["url"] = f"data:{media_type};base64,{base64.b64encode(content).decode()}"
             return found
 
-        fitting = room // len(encode(entry(objects.steps[-1]))) if objects.steps else 0
-        steps = media.spread(objects.steps, min(fitting, _MOST_OBJECTS))
+        steps = _fitting(objects.steps, lambda step: len(encode(entry(step))), room)
         if len(steps) < len(objects.steps):
             self._thinned.append(key)
         return {"key": key, "type": kind, "objects": [entry(step) for step in steps]}
+
+
+def _exact(rows: pl.DataFrame) -> dict[str, list[str]]:
+    """As text, the columns of integers that JavaScript would round."""
+    return {
+        column.name: column.cast(pl.String).to_list()
+        for column in (rows["step"], rows["value"])
+        if column.dtype.is_integer()
+        and (column.cast(pl.Float64).abs() >= _EXACT_IN_JAVASCRIPT).any()
+    }
+
+
+def _fitting(steps: list[int], size: Callable[[int], int], room: int) -> list[int]:
+    """As many evenly spaced steps as there is room for. Few objects are read if few fit."""
+    candidates, size = media.spread(steps, _MOST_OBJECTS), cache(size)
+    for count in range(len(candidates), 0, -1):
+        chosen = media.spread(candidates, count)
+        if all(total <= room for total in accumulate(map(size, reversed(chosen)))):
+            return chosen
+    return []
 
 
 def _reduced(rows: pl.DataFrame, buckets: int) -> pl.DataFrame:
@@ -163,13 +185,8 @@ def _pairs(ranked: list[RunView]) -> list[tuple[RunView, RunView]]:
 
 
 def _sweeps(runs: Sequence[RunView]) -> list[Any]:
-    found = []
-    for key in main_metrics(runs, _SWEPT_METRICS):
-        for goal, best in product(_GOALS, (False, True)):
-            # A run that blew up to the largest floats costs this sweep, and not the report.
-            with contextlib.suppress(OverflowError):
-                found.append(strict(sweep(runs, key, goal=goal, best=best)))
-    return found
+    questions = product(main_metrics(runs, _SWEPT_METRICS), _GOALS, (False, True))
+    return [strict(sweep(runs, key, goal=goal, best=best)) for key, goal, best in questions]
 
 
 def _listed(keys: list[str]) -> str:

@@ -20,14 +20,14 @@ interface Props {
   children?: ComponentChildren;
 }
 
-function Title({ keys }: { keys: string[] }) {
+function Title({ spec: { keys, splits } }: { spec: ChartSpec }) {
   if (keys.length === 1) return <h2 title={keys[0]}>{keys[0]}</h2>;
   return (
     <h2 title={keys.join(", ")}>
-      {keys.map((key, style) => (
+      {keys.map((key, n) => (
         <span key={key} class="key">
           <svg viewBox="0 0 18 4" aria-hidden="true">
-            <path d="M0 2h18" stroke-dasharray={dashOf(style).join(" ")} />
+            <path d="M0 2h18" stroke-dasharray={dashOf(splits[n]).join(" ")} />
           </svg>
           {key}
         </span>
@@ -61,7 +61,7 @@ export function Chart({ spec, runs, has, settings, logY = false, children }: Pro
   const isReduced = wanted.some(({ run, key }) =>
     source.report?.isReduced(run, key, settings.system),
   );
-  const isEmpty = isComplete && lines.every((line) => !line.x.length && !line.marks.length);
+  const isBlank = lines.every((line) => !line.x.length && !line.marks.length);
   const error = saving.error || loaded.error;
 
   const csv = async () => {
@@ -72,7 +72,7 @@ export function Chart({ spec, runs, has, settings, logY = false, children }: Pro
   };
   const png = () => {
     const canvas = card.current?.querySelector("canvas");
-    if (canvas) savePng(canvas, keys, lines, settings.x);
+    if (canvas) savePng(canvas, spec, lines, settings.x);
   };
 
   return (
@@ -84,7 +84,7 @@ export function Chart({ spec, runs, has, settings, logY = false, children }: Pro
       data-shown={shown}
     >
       <header>
-        <Title keys={keys} />
+        <Title spec={spec} />
         {isReduced && (
           <span
             class="badge"
@@ -109,10 +109,17 @@ export function Chart({ spec, runs, has, settings, logY = false, children }: Pro
           </button>
         </span>
       </header>
-      <Plot spec={spec} lines={lines} settings={settings} logY={logY} isComplete={isComplete} />
-      {(error || isEmpty) && (
+      <Plot
+        spec={spec}
+        lines={lines}
+        settings={settings}
+        logY={logY}
+        isComplete={isComplete}
+        isBlank={isBlank}
+      />
+      {(error || isBlank) && (
         <p class={`overlay ${error ? "bad" : ""}`} role="status">
-          {error || absence(settings)}
+          {error || (isComplete ? absence(settings) : "Loading…")}
         </p>
       )}
     </section>

@@ -19,6 +19,8 @@ interface Props {
   logY: boolean;
   /** Whether every line has arrived. */
   isComplete: boolean;
+  /** Whether there is nothing to draw. Axes would then be made up, so none are shown. */
+  isBlank: boolean;
 }
 
 function closest(found: Reading[], scale: Scale, x: number, y: number): Reading | undefined {
@@ -31,7 +33,7 @@ function closest(found: Reading[], scale: Scale, x: number, y: number): Reading 
 }
 
 /** A chart's canvas, and what the pointer and the keys do on it. */
-export function Plot({ spec, lines, settings, logY, isComplete }: Props) {
+export function Plot({ spec, lines, settings, logY, isComplete, isBlank }: Props) {
   const { x: axis, logX, focus, at, zoom, setZoom } = settings;
   const strong = useStore(highlighted) || focus;
   const [from, to] = zoom ?? [];
@@ -44,7 +46,8 @@ export function Plot({ spec, lines, settings, logY, isComplete }: Props) {
     () => ({ ...ranges, paint: (context, scale) => paint(context, scale, lines, strong, at) }),
     [ranges, lines, strong, at],
   );
-  const { ref, scale, isCurrent } = useFrame({ kind: axis, logX, logY }, picture, setZoom);
+  const { ref, isCurrent, ...frame } = useFrame({ kind: axis, logX, logY }, picture, setZoom);
+  const scale = isBlank ? undefined : frame.scale;
   const isDrawn = isComplete && isCurrent;
   useEffect(() => {
     if (isDrawn) releaseFindings();
@@ -107,14 +110,14 @@ export function Plot({ spec, lines, settings, logY, isComplete }: Props) {
       // biome-ignore lint/a11y/noNoninteractiveTabindex: it is operated by keys
       tabIndex={0}
       data-x={ranges.x.join()}
-      data-y={ranges.y.join()}
+      data-y={ranges.y?.join()}
       onPointerMove={point}
       onPointerLeave={leave}
       onBlur={leave}
       onDblClick={() => setZoom(null)}
       onKeyDown={onKeyDown}
     >
-      <div class="canvas" ref={ref} />
+      <div class={isBlank ? "canvas blank" : "canvas"} ref={ref} />
       {scale && <Readout chart={chart} axis={axis} keys={spec.keys} lines={lines} scale={scale} />}
     </div>
   );

@@ -33,19 +33,36 @@ export function readings(lines: Line[], at: number, scale: Scale): Reading[] {
   });
 }
 
-function position(axis: string, x: number): string {
-  if (axis === "step") return `step ${whole(Math.round(x))}`;
+function along(axis: string, x: number): string {
+  if (axis === "step") return whole(Math.round(x));
   if (axis === "elapsed") return duration(x);
-  return axis === "clock" ? moment(new Date(x * 1000)) : `${axis.slice(4)} ${number(x)}`;
+  return axis === "clock" ? moment(new Date(x * 1000)) : number(x);
 }
 
-function Cell({ reading }: { reading: Reading | undefined }) {
+function position(axis: string, x: number): string {
+  const hasUnit = axis === "elapsed" || axis === "clock";
+  return hasUnit ? along(axis, x) : `${axis.replace(/^key:/, "")} ${along(axis, x)}`;
+}
+
+/** Where a reading is from, unless that is where the cursor is. */
+function origin(axis: string, { x }: Reading, at: number): string {
+  if (along(axis, x) === along(axis, at)) return "";
+  const [own, shown] = [new Date(x * 1000), new Date(at * 1000)];
+  const isSameDay = axis === "clock" && own.toDateString() === shown.toDateString();
+  return ` @${isSameDay ? own.toLocaleTimeString() : along(axis, x)}`;
+}
+
+function Cell({ reading, axis, at }: { reading: Reading | undefined; axis: string; at: number }) {
   if (!reading) return <td />;
   const { y, raw, low, line } = reading;
   const aside = line.runs.length > 1 ? `${number(low)}–${number(raw)}` : raw !== y && number(raw);
   return (
     <td class="number">
-      {number(y)} {aside && <span class="muted">({aside})</span>}
+      {number(y)}
+      <span class="muted">
+        {aside && ` (${aside})`}
+        {origin(axis, reading, at)}
+      </span>
     </td>
   );
 }
@@ -68,11 +85,11 @@ export function Readout({ chart, axis, keys, lines, scale }: Props) {
   const own = found.filter(({ line }) => line.name === place.name);
   // Logs of several tools spell one metric in many ways. Then the closest run's spellings will do.
   const columns = [...keys.entries()].filter(
-    ([style]) => keys.length <= MOST_COLUMNS || own.some(({ line }) => line.style === style),
+    ([n]) => keys.length <= MOST_COLUMNS || own.some(({ line }) => line.keyIndex === n),
   );
   const byValue = found
-    .filter(({ line }) => columns.some(([style]) => style === line.style))
-    .sort((a, b) => a.line.style - b.line.style || b.y - a.y);
+    .filter(({ line }) => columns.some(([n]) => n === line.keyIndex))
+    .sort((a, b) => a.line.keyIndex - b.line.keyIndex || b.y - a.y);
   const names = [...new Set(byValue.map(({ line }) => line.name))];
   const middle = names.indexOf(place.name) - (MOST_ROWS >> 1);
   const first = Math.max(0, Math.min(middle, names.length - MOST_ROWS));
@@ -101,7 +118,7 @@ export function Readout({ chart, axis, keys, lines, scale }: Props) {
         )
         .map(({ line, x, y }) => (
           <span
-            key={line.style}
+            key={line.keyIndex}
             class="dot"
             style={{
               left: `${scale.x(x) - pixel}px`,
@@ -112,7 +129,8 @@ export function Readout({ chart, axis, keys, lines, scale }: Props) {
         ))}
       {place.chart !== chart && own[0] && (
         <div class={`readout linked ${side}`}>
-          <Swatch colour={own[0].line.colour} /> {own.map(({ y }) => number(y)).join(" · ")}
+          <Swatch colour={own[0].line.colour} />{" "}
+          {own.map((each) => number(each.y) + origin(axis, each, place.x)).join(" · ")}
         </div>
       )}
       {place.chart === chart && (
@@ -137,7 +155,12 @@ export function Readout({ chart, axis, keys, lines, scale }: Props) {
                       <Swatch colour={row[0]?.line.colour ?? ""} /> {name}
                     </td>
                     {columns.map(([n, key]) => (
-                      <Cell key={key} reading={row.find(({ line }) => line.style === n)} />
+                      <Cell
+                        key={key}
+                        reading={row.find(({ line }) => line.keyIndex === n)}
+                        axis={axis}
+                        at={place.x}
+                      />
                     ))}
                   </tr>
                 );
@@ -145,10 +168,10 @@ export function Readout({ chart, axis, keys, lines, scale }: Props) {
             </tbody>
           </table>
           {notes.slice(0, 4).map(({ line, mark }) => (
-            <p key={`${line.name} ${line.style} ${mark.kind}`}>
+            <p key={`${line.name} ${line.keyIndex} ${mark.kind}`}>
               <Swatch colour={line.colour} /> {line.name}, step {whole(mark.step)}:{" "}
               {mark.kind === "nonfinite"
-                ? `${keys[line.style]} is ${number(mark.text)}`
+                ? `${keys[line.keyIndex]} is ${number(mark.text)}`
                 : mark.text}
             </p>
           ))}

@@ -1,4 +1,5 @@
 import { source } from "../data/source";
+import type { ChartSpec } from "../data/types";
 import { themed } from "../state/theme";
 import type { Line } from "./lines";
 import { dashOf } from "./paint";
@@ -28,7 +29,7 @@ export async function saveCsv(keys: string[], runs: string[], system: boolean, i
 interface Entry {
   text: string;
   colour: string;
-  style: number;
+  dash: number[];
   x: number;
   row: number;
 }
@@ -49,7 +50,12 @@ function flow(
 }
 
 /** The chart with its keys above and a legend below, since the table does not travel with it. */
-export function savePng(plot: HTMLCanvasElement, keys: string[], lines: Line[], axis: string) {
+export function savePng(
+  plot: HTMLCanvasElement,
+  { keys, splits }: ChartSpec,
+  lines: Line[],
+  axis: string,
+) {
   const canvas = document.createElement("canvas");
   const context = canvas.getContext("2d");
   if (!context) return;
@@ -57,8 +63,8 @@ export function savePng(plot: HTMLCanvasElement, keys: string[], lines: Line[], 
   const [font, ink] = [`12px ${themed("sans")}`, themed("text")];
   context.font = font;
   const colours = new Map(lines.map((line) => [line.name, line.colour]));
-  const named = [...colours].map(([text, colour]) => ({ text, colour, style: 0 }));
-  const keyed = keys.map((text, style) => ({ text, colour: ink, style }));
+  const named = [...colours].map(([text, colour]) => ({ text, colour, dash: [] }));
+  const keyed = keys.map((text, n) => ({ text, colour: ink, dash: dashOf(splits[n]) }));
   const [above, below] = [flow(keyed, width, context), flow(named, width, context)];
   const depth = (entries: Entry[]) => ((entries.at(-1)?.row ?? 0) + 1) * ROW;
   const top = MARGIN + depth(above);
@@ -76,10 +82,10 @@ export function savePng(plot: HTMLCanvasElement, keys: string[], lines: Line[], 
     [above, MARGIN],
     [below, bottom],
   ] as const) {
-    for (const { text, colour, style, x, row } of entries) {
+    for (const { text, colour, dash, x, row } of entries) {
       const y = start + (row + 0.5) * ROW;
       context.strokeStyle = colour;
-      context.setLineDash(dashOf(style));
+      context.setLineDash(dash);
       context.stroke(new Path2D(`M${x} ${y}h18`));
       context.fillText(text, x + 23, y);
     }

@@ -85,6 +85,7 @@ export class Frame {
   private plot: UPlot;
   private x: Range = [0, 1];
   private y: Range = [0, 1];
+  private hasValues = false;
   private painter: Painter = () => {};
 
   constructor(
@@ -107,6 +108,9 @@ export class Frame {
       plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
       if (width > 0) onSelect?.([xAt(left), xAt(left + width)]);
     };
+    const yAxis = axis("", axes.logY, true);
+    const label = yAxis.values as (plot: UPlot, splits: number[]) => string[];
+    yAxis.values = (plot, splits) => (this.hasValues ? label(plot, splits) : splits.map(() => ""));
     const options: UPlot.Options = {
       width: element.clientWidth,
       height: element.clientHeight,
@@ -121,14 +125,21 @@ export class Frame {
         x: { time: axes.kind === "clock" && !axes.logX, range: () => this.x },
         y: { range: () => this.y },
       },
-      axes: [axis(axes.kind, axes.logX, false), axis("", axes.logY, true)],
+      axes: [axis(axes.kind, axes.logX, false), yAxis],
       series: [{}, { paths: () => null, points: { show: false } }],
       hooks: { draw: [draw], setSelect: [setSelect] },
     };
     this.plot = new UPlot(options, [this.x, this.y], element);
   }
 
-  show(size: { width: number; height: number }, x: Range, y: Range, painter: Painter): void {
+  show(
+    size: { width: number; height: number },
+    x: Range,
+    values: Range | null,
+    painter: Painter,
+  ): void {
+    const y = values ?? [1, 10];
+    this.hasValues = values !== null;
     this.x = this.axes.logX ? [Math.log10(x[0]), Math.log10(x[1])] : x;
     this.y = this.axes.logY ? [Math.log10(y[0]), Math.log10(y[1])] : y;
     this.painter = painter;

@@ -1,6 +1,6 @@
 /** From the curves that were fetched to the lines that are drawn. */
 
-import type { Curve, Mark, Run } from "../data/types";
+import type { Curve, Mark, Range, Run, Split } from "../data/types";
 import { interpolate } from "../parts/search";
 import { colourOf, lineName } from "../state/colours";
 
@@ -10,13 +10,17 @@ export interface Line {
   runs: string[];
   colour: string;
   /** The place of its key among the chart's. */
-  style: number;
+  keyIndex: number;
+  split: Split;
   x: number[];
   y: number[];
   step: number[];
-  /** The band: the values before smoothing, or the lowest and highest seed. */
+  /** The band: the values before smoothing, or the lowest and highest of those among the seeds. */
   low: number[];
   high: number[];
+  /** As a curve's. */
+  early: Range | null;
+  bulk: Range | null;
   marks: Placed[];
 }
 
@@ -29,7 +33,8 @@ export interface Placed {
 
 export interface Fetched {
   run: Run;
-  style: number;
+  keyIndex: number;
+  split: Split;
   curve: Curve;
 }
 
@@ -45,44 +50,70 @@ function placed({ marks, x, step }: Curve, axis: string, isZoomed: boolean): Pla
   });
 }
 
-/** The mean of the seeds that have got as far as each point of the longest. */
+/** Each value is divided first, since a sum of huge ones need not be finite. */
+const average = (values: number[]) => values.reduce((sum, v) => sum + v / values.length, 0);
+
+function combined(ranges: (Range | null)[]): Range | null {
+  const known = ranges.filter((range) => range !== null);
+  return known.length ? [average(known.map((r) => r[0])), average(known.map((r) => r[1]))] : null;
+}
+
+/** The seeds' mean and extremes. Each seed kept its own spikes, so the points of all are needed. */
 function mean(seeds: Line[]): Line {
-  const reach = (line: Line) => line.x.at(-1) ?? -Infinity;
-  const longest = seeds.reduce((a, b) => (reach(b) > reach(a) ? b : a));
-  if (seeds.length === 1) return longest;
-  const across = longest.x.map((x) => seeds.flatMap((s) => interpolate(s.x, s.y, x) ?? []));
+  const [first] = seeds as [Line];
+  if (seeds.length === 1) return first;
+  const logged = new Map<number, { step: number; values: number[] }>();
+  for (const seed of seeds) {
+    seed.x.forEach((x, n) => {
+      const point = logged.get(x) ?? { step: seed.step[n] ?? 0, values: [] };
+      point.values.push(seed.high[n] ?? 0);
+      logged.set(x, point);
+    });
+  }
+  const points = [...logged].sort(([a], [b]) => a - b);
+  const across = (part: "y" | "high", x: number) =>
+    seeds.flatMap((seed) => interpolate(seed.x, seed[part], x) ?? []);
+  const raw = points.map(([x, { values }]) => [...values, ...across("high", x)]);
   return {
-    ...longest,
+    ...first,
     runs: seeds.flatMap((seed) => seed.runs),
-    y: across.map((values) => values.reduce((sum, value) => sum + value, 0) / values.length),
-    low: across.map((values) => Math.min(...values)),
-    high: across.map((values) => Math.max(...values)),
-    marks: seeds.flatMap((seed) => seed.marks),
+    x: points.map(([x]) => x),
+    step: points.map(([, { step }]) => step),
+    y: points.map(([x]) => average(across("y", x))),
+    low: raw.map((values) => Math.min(...values)),
+    high: raw.map((values) => Math.max(...values)),
+    early: combined(seeds.map((seed) => seed.early)),
+    bulk: combined(seeds.map((seed) => seed.bulk)),
+    marks: seeds.flatMap((seed) => seed.marks).sort((a, b) => a.x - b.x),
   };
 }
 
 export function linesOf(fetched: Fetched[], axis: string, isZoomed: boolean, grouped: boolean) {
   const together = new Map<string, Line[]>();
   const marked = new Set<Run>();
-  for (const { run, style, curve } of fetched) {
+  for (const { run, keyIndex, split, curve } of fetched) {
     const marks = marked.has(run) ? [] : placed(curve, axis, isZoomed);
     marked.add(run);
     for (const [x, step, text] of curve.nonfinite) marks.push({ kind: "nonfinite", x, step, text });
     const [name, colour] = [lineName(run, grouped), colourOf(run, grouped)];
-    const { x, step, smooth: y, value } = curve;
+    const { x, step, smooth: y, value, early, bulk } = curve;
     const line = {
       name,
       runs: [run.name],
       colour,
-      style,
+      keyIndex,
+      split,
       x,
       y,
       step,
       low: value,
       high: value,
+      early,
+      bulk,
       marks,
     };
-    together.set(`${style} ${name}`, [...(together.get(`${style} ${name}`) ?? []), line]);
+    const id = `${keyIndex} ${name}`;
+    together.set(id, [...(together.get(id) ?? []), line]);
   }
   return [...together.values()].map(mean);
 }

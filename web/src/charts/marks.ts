@@ -17,6 +17,7 @@ export const SIGNS = {
 };
 
 const APART = 10;
+const DEEPEST_STACK = 6;
 
 function sign(context: Context, name: keyof typeof SIGNS, x: number, y: number, flip = 1): void {
   const path = new Path2D(SIGNS[name]);
@@ -34,10 +35,28 @@ function sign(context: Context, name: keyof typeof SIGNS, x: number, y: number, 
   context.restore();
 }
 
+interface Triangle {
+  name: string;
+  x: number;
+  flip: number;
+  depth: number;
+}
+
+/** Triangles that would cover each other are stacked inwards, which keeps each at its step. */
+function stack(triangles: Triangle[], name: string, x: number, flip: number): number | null {
+  const close = triangles.filter((other) => other.flip === flip && Math.abs(other.x - x) < 8);
+  if (close.some((other) => other.name === name)) return null;
+  let depth = 0;
+  while (depth < DEEPEST_STACK - 1 && close.some((other) => other.depth === depth)) depth++;
+  triangles.push({ name, x, flip, depth });
+  return depth;
+}
+
 /** A triangle at the edge, wherever the line or its band leaves the chart. */
-function paintClipped(context: Context, scale: Scale, line: Line): void {
+function paintClipped(context: Context, scale: Scale, line: Line, triangles: Triangle[]): void {
   for (const flip of [1, -1]) {
     const values = flip === 1 ? line.high : line.low;
+    const edge = flip === 1 ? -3 : scale.height + 1;
     let lastOut = -Infinity;
     let wasOut = false;
     line.x.forEach((value, n) => {
@@ -45,7 +64,8 @@ function paintClipped(context: Context, scale: Scale, line: Line): void {
       if (x < -0.5 || x > scale.width + 0.5) return;
       const isOut = flip === 1 ? y < -0.5 : y > scale.height + 0.5;
       if (isOut && !wasOut && x - lastOut > APART) {
-        sign(context, "clipped", x, flip === 1 ? -3 : scale.height + 1, flip);
+        const depth = stack(triangles, line.name, x, flip);
+        if (depth !== null) sign(context, "clipped", x, edge + flip * depth * 9, flip);
       }
       if (isOut) lastOut = x;
       wasOut = isOut;
@@ -53,9 +73,10 @@ function paintClipped(context: Context, scale: Scale, line: Line): void {
   }
 }
 
-/** A strip along the top for as long as the values are not finite, named where it begins. */
-function paintNonfinite(context: Context, scale: Scale, line: Line, lane: number): boolean {
-  const bad = line.marks.filter((mark) => mark.kind === "nonfinite");
+/** A strip along the top for as long as any of a run's lines is not finite, named where it begins. */
+function paintNonfinite(context: Context, scale: Scale, own: Line[], lane: number): boolean {
+  const bad = own.flatMap((line) => line.marks.filter((mark) => mark.kind === "nonfinite"));
+  bad.sort((a, b) => a.x - b.x);
   if (!bad[0]) return false;
   const y = 2 + (lane % 4) * 13;
   context.beginPath();
@@ -69,14 +90,20 @@ function paintNonfinite(context: Context, scale: Scale, line: Line, lane: number
   return true;
 }
 
-export function paintMarks(context: Context, scale: Scale, lines: Line[]): void {
-  const lanes = new Map<string, number>();
+export function paintMarks(
+  context: Context,
+  scale: Scale,
+  lines: Line[],
+  opacity: (line: Line) => number,
+): void {
+  const triangles: Triangle[] = [];
+  let lane = 0;
   for (const line of lines) {
     context.fillStyle = context.strokeStyle = line.colour;
-    paintClipped(context, scale, line);
-    if (!lanes.has(line.name) && paintNonfinite(context, scale, line, lanes.size)) {
-      lanes.set(line.name, lanes.size);
-    }
+    context.globalAlpha = opacity(line);
+    paintClipped(context, scale, line, triangles);
+    const own = lines.filter(({ name }) => name === line.name);
+    if (line === own[0] && paintNonfinite(context, scale, own, lane)) lane++;
     for (const { kind, x } of line.marks) {
       const pixel = scale.x(x);
       if (kind === "nonfinite" || pixel < -0.5 || pixel > scale.width + 0.5) continue;

@@ -1,5 +1,6 @@
 /** The lines and their bands. */
 
+import type { Split } from "../data/types";
 import { themed } from "../state/theme";
 import type { Scale } from "./frame";
 import type { Line } from "./lines";
@@ -7,12 +8,14 @@ import { paintMarks } from "./marks";
 
 type Context = CanvasRenderingContext2D;
 
-const DASHES = [[], [5, 3], [1.5, 3], [8, 3, 1.5, 3]];
+const DASHES = { train: [], val: [5, 3], test: [1.5, 3] };
 /** Twice the width of the spans that are fetched, so that each column has a high and a low. */
 const COLUMN = 4;
 const DOTS_APART = 12;
+const SHORTEST_SPIKE = 8;
+const NEIGHBOURS = 12;
 
-export const dashOf = (style: number) => DASHES[style % DASHES.length] ?? [];
+export const dashOf = (split: Split = "train"): number[] => DASHES[split];
 
 /** A point of the band's edge, and where the line is there. */
 type Vertex = [x: number, y: number, line: number];
@@ -31,17 +34,25 @@ function edge(line: Line, values: number[], sign: number, scale: Scale): Vertex[
   return points;
 }
 
+/** Gaussian noise stays below this, whether a column holds one point or the highest of many. */
+function noiseLimit(reaches: number[]): number {
+  const sorted = Float64Array.from(reaches).sort();
+  const quartile = (n: number) => sorted[((sorted.length - 1) * n) >> 2] ?? 0;
+  return Math.max(3 * quartile(2), quartile(2) + 6 * (quartile(3) - quartile(1)));
+}
+
 /** A band is too faint for a sliver of it to be seen, so each spike also gets a stroke. */
-function paintSpikes(context: Context, points: Vertex[]): void {
-  const reach = ([, y, line]: Vertex) => Math.abs(y - line);
-  const usual = points.map(reach).sort((a, b) => a - b)[points.length >> 1] ?? 0;
+function paintSpikes(context: Context, points: Vertex[], sign: number): void {
+  const reaches = points.map(([, y, line]) => Math.abs(y - line));
+  const limit = Math.max(SHORTEST_SPIKE, noiseLimit(reaches));
   context.beginPath();
-  points.forEach((point, n) => {
-    const [before = point, after = point] = [points[n - 2], points[n + 2]];
-    const around = Math.max(usual, Math.min(reach(before), reach(after)));
-    if (reach(point) < Math.max(8, 3 * around)) return;
-    context.moveTo(point[0], point[2]);
-    context.lineTo(point[0], point[1]);
+  points.forEach(([x, y, line], n) => {
+    const reach = sign * (line - y);
+    // The noise may be far wider in one part of a run than in the rest.
+    const around = () => reaches.slice(Math.max(0, n - NEIGHBOURS), n + NEIGHBOURS + 1);
+    if (reach < limit || reach < noiseLimit(around())) return;
+    context.moveTo(x, line);
+    context.lineTo(x, y);
   });
   context.stroke();
 }
@@ -54,13 +65,12 @@ function paintBand(context: Context, line: Line, scale: Scale, strength: number)
   context.fillStyle = context.strokeStyle = line.colour;
   context.globalAlpha = line.runs.length > 1 ? Math.max(strength, 0.16) : strength;
   context.fill();
-  if (line.runs.length > 1) return;
   context.lineWidth = 1;
   // Where the points are far apart the band has no area, and its outline is the raw line.
-  if (line.x.length < 2 * top.length) context.stroke();
+  if (line.runs.length === 1 && line.x.length < 2 * top.length) context.stroke();
   context.globalAlpha = 0.7;
-  paintSpikes(context, top);
-  paintSpikes(context, bottom);
+  paintSpikes(context, top, 1);
+  paintSpikes(context, bottom, -1);
 }
 
 function paintLine(context: Context, line: Line, scale: Scale, width: number): void {
@@ -68,7 +78,7 @@ function paintLine(context: Context, line: Line, scale: Scale, width: number): v
   const length = (points.at(-1)?.[0] ?? 0) - (points[0]?.[0] ?? 0);
   context.fillStyle = context.strokeStyle = line.colour;
   context.lineWidth = width;
-  context.setLineDash(dashOf(line.style));
+  context.setLineDash(dashOf(line.split));
   context.beginPath();
   for (const [x, y] of points) context.lineTo(x, y);
   context.stroke();
@@ -114,8 +124,5 @@ export function paint(
   for (const line of front) paintLine(context, line, scale, 2.2);
   context.restore();
 
-  context.globalAlpha = dimmed;
-  paintMarks(context, scale, back);
-  context.globalAlpha = 1;
-  paintMarks(context, scale, front);
+  paintMarks(context, scale, [...back, ...front], (line) => (front.includes(line) ? 1 : dimmed));
 }

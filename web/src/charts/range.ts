@@ -52,28 +52,50 @@ function trimmed(values: number[], share: number): Range {
   return [sorted[stray] ?? 0, sorted.at(-1 - stray) ?? 0];
 }
 
-/** Where a line was before anything could go wrong: in its first third. */
-const early = (values: number[]) => trimmed(values.slice(0, Math.max(2, values.length / 3)), 0.01);
+const isWithin = ([low, high]: Range, fence: Range) => low >= fence[0] && high <= fence[1];
 
 /**
- * The median line's early values say what is usual. A line that goes far beyond them, and not
- * towards the goal, would flatten the others: only its part near them counts.
+ * The median line's early values say what is usual, whatever the zoom. A line that goes past the
+ * `fence`, which is open towards the goal, would flatten the others: only its `near` part counts.
  */
-function sane(lines: number[][], { goal, log }: Fit): number[][] {
-  const cores = lines.map(early).sort((a, b) => size(a) - size(b));
-  const usual = cores[(cores.length - 1) >> 1];
+function bounds(lines: Line[], { goal, log }: Fit): { fence: Range; near: Range } | null {
+  const cores = lines.flatMap(({ early }) => (early ? [early] : []));
+  const usual = cores.sort((a, b) => size(a) - size(b))[(cores.length - 1) >> 1];
   const span = usual ? Math.max(usual[1] - usual[0], size(usual) / 4) : 0;
-  if (!usual || !span) return lines;
+  if (!usual || !span) return null;
   const open = ([low, high]: Range): Range => [
     goal === "min" ? -Infinity : low,
     goal === "max" ? Infinity : high,
   ];
   const fence = open(widened(usual, span * (goal ? 4 : 30) * (log ? 25 : 1)));
-  const near = open(widened(usual, span / 8));
-  return lines.map((y) => (inside(y, fence).length === y.length ? y : inside(y, near)));
+  return { fence, near: open(widened(usual, span / 8)) };
 }
 
-export function yRange(lines: Line[], fit: Fit): Range {
+interface Visible {
+  line: Line;
+  y: number[];
+  band: number[];
+}
+
+/** The values of each line that count. A run's lines are cut off together, or not at all. */
+function sane(lines: Line[], visible: Visible[], fit: Fit): number[][] {
+  const [all, limits] = [visible.map(({ y }) => y), fit.clip && bounds(lines, fit)];
+  if (!limits) return all;
+  const diverged = lines.filter(({ bulk }) => bulk && !isWithin(bulk, limits.fence));
+  // The bulk leaves out a spike, and a blow-up in the last few steps.
+  const leaving = visible.filter(({ y }) => !isWithin(extent(y), limits.fence));
+  const cut = new Set([...diverged, ...leaving.map(({ line }) => line)].map(({ name }) => name));
+  const kept = visible.map(({ line, y }) => {
+    const near = cut.has(line.name) ? inside(y, limits.near) : y;
+    return near.length < y.length ? near : y;
+  });
+  // With nothing but a blow-up in view, there is nothing for it to flatten.
+  const isLost = kept.every((y, n) => y.length < (all[n]?.length ?? 0) / 10);
+  return isLost ? all : kept;
+}
+
+/** Null if no line has a value to show. */
+export function yRange(lines: Line[], fit: Fit): Range | null {
   const shown = (line: Line, values: number[]) => {
     const usable = (value: number) => !fit.log || value > 0;
     const isIn = (n: number) => (line.x[n] ?? 0) >= fit.x[0] && (line.x[n] ?? 0) <= fit.x[1];
@@ -84,10 +106,10 @@ export function yRange(lines: Line[], fit: Fit): Range {
   };
   const visible = lines.flatMap((line) => {
     const [y, band] = [shown(line, line.y), [...shown(line, line.low), ...shown(line, line.high)]];
-    return y.length ? [{ y, band, isFocus: line.runs.includes(fit.focus) }] : [];
+    return y.length ? [{ line, y, band }] : [];
   });
-  const all = visible.map(({ y }) => y);
-  const kept = fit.clip ? sane(all, fit) : all;
+  if (!visible.length) return null;
+  const kept = sane(lines, visible, fit);
   let range = extent(kept.flat());
   // On a plateau the noise is far wider than the smoothed line, and is no outlier.
   for (const [n, { y, band }] of visible.entries()) {
@@ -95,7 +117,8 @@ export function yRange(lines: Line[], fit: Fit): Range {
   }
   // The rest of the band may stretch the axis by so much, and no more.
   const reach = widened(range, fit.clip ? (range[1] - range[0]) / 2 || size(range) : Infinity);
-  for (const { band, isFocus } of visible)
-    range = extent(isFocus ? band : inside(band, reach), range);
+  for (const { line, band } of visible) {
+    range = extent(line.runs.includes(fit.focus) ? band : inside(band, reach), range);
+  }
   return padded(range, 0.06, fit.log);
 }

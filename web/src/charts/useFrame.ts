@@ -8,7 +8,8 @@ import { type Axes, Frame, type Painter, type Scale } from "./frame";
 /** It must be the same object for as long as it is unchanged. */
 export interface Picture {
   x: Range;
-  y: Range;
+  /** Null if there are no values, such as in a series of NaN. */
+  y: Range | null;
   paint: Painter;
 }
 

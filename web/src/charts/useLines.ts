@@ -8,7 +8,7 @@ import type { Settings } from "./settings";
 
 /** A chart's lines as far as they have arrived. `has` says whether a run has a key. */
 export function useLines(
-  { keys, schedule }: ChartSpec,
+  { keys, splits, schedule }: ChartSpec,
   runs: Run[],
   has: (run: Run, key: string) => boolean,
   settings: Settings,
@@ -26,8 +26,8 @@ export function useLines(
     return { x, zoom, log, buckets, weight, system };
   }, [x, from, to, log, buckets, weight, system]);
 
-  const pairs = keys.flatMap((key, style) =>
-    runs.filter((run) => has(run, key)).map((run) => ({ key, style, run })),
+  const pairs = keys.flatMap((key, keyIndex) =>
+    runs.filter((run) => has(run, key)).map((run) => ({ key, keyIndex, run })),
   );
   const wanted = pairs.map(({ key, run }) => ({ key, run: run.name, stamp: run.stamp }));
   const summary = JSON.stringify([
@@ -43,9 +43,9 @@ export function useLines(
   useEffect(() => () => loader.stop(), [loader]);
 
   const { lines, fetched } = useMemo(() => {
-    const fetched = pairs.flatMap<Fetched>(({ key, style, run }) => {
+    const fetched = pairs.flatMap<Fetched>(({ key, keyIndex, run }) => {
       const curve = loader.curve(key, run.name, window);
-      return curve ? [{ run, style, curve }] : [];
+      return curve ? [{ run, keyIndex, split: splits[keyIndex] ?? "train", curve }] : [];
     });
     return { fetched, lines: linesOf(fetched, window.x, window.zoom !== null, grouped) };
   }, [summary, arrivals, window, grouped]);

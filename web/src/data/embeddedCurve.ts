@@ -2,9 +2,10 @@
 
 import { countUpTo } from "../parts/search";
 import type { Series } from "./packed";
-import type { Curve, Window } from "./types";
+import type { Curve, Range, Window } from "./types";
 
 const AUTO_POINTS = 120;
+const SAMPLED = 1000;
 
 interface Row {
   x: number;
@@ -34,6 +35,14 @@ function smooth(rows: Row[], given: number | null): void {
     mass = mass * kept + (1 - kept);
     row.smooth = weight ? sum / mass : row.value;
   }
+}
+
+function bulkOf(rows: Row[]): Range | null {
+  const stride = Math.ceil(rows.length / SAMPLED);
+  const sample = rows.filter((_, n) => n % stride === 0).map((row) => row.smooth);
+  sample.sort((a, b) => a - b);
+  const stray = Math.floor(sample.length / 100);
+  return sample.length ? [sample[stray] ?? 0, sample.at(-1 - stray) ?? 0] : null;
 }
 
 function extremes(rows: Row[], { buckets, log }: Window): Row[] {
@@ -69,7 +78,8 @@ export function curveOf(series: Series | undefined, window: Window, other: Looku
       });
     } else if (x >= low && x <= high) nonfinite.push([x, step, value]);
   });
-  smooth(rows, window.weight);
+  smooth(rows, series?.counter ? 0 : window.weight);
+  const [early, bulk] = [bulkOf(rows.slice(0, Math.max(2, rows.length / 3))), bulkOf(rows)];
   rows.sort((a, b) => a.x - b.x);
   const sorted = rows.map((row) => row.x);
   const before = sorted.findLastIndex((x) => x < low);
@@ -81,6 +91,8 @@ export function curveOf(series: Series | undefined, window: Window, other: Looku
     value: sent.map((row) => row.value),
     smooth: sent.map((row) => row.smooth),
     nonfinite,
+    early,
+    bulk,
     total: within.reduce((sum, row) => sum + row.count, 0),
     tail: false,
     cursor: "",

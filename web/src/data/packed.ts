@@ -6,10 +6,14 @@ export interface Series {
   key: string;
   /** How many points were logged. */
   total: number;
+  /** A counter is never smoothed. */
+  counter: boolean;
   step: number[];
   elapsed: (number | null)[];
   time: (number | null)[];
   value: T.Value[];
+  /** As text, the columns of integers that are too large for a number. */
+  exact: Partial<Record<string, string[]>>;
   /** In a reduced series, of the logged points since the one before. */
   count?: (number | null)[];
   mean?: (number | null)[];

@@ -5,6 +5,7 @@ export type Json = null | boolean | number | string | Json[] | { [key: string]: 
 export type Value = number | string;
 export type Point = [step: number, value: Value];
 export type Goal = "min" | "max";
+export type Split = "train" | "val" | "test";
 
 export interface Run {
   name: string;
@@ -30,6 +31,8 @@ export interface Columns {
 export interface ChartSpec {
   id: string;
   keys: string[];
+  /** The data that each key was measured on. */
+  splits: Split[];
   goal: Goal | null;
   /** Such as a learning rate. It has no noise to smooth, and spans magnitudes on purpose. */
   schedule: boolean;
@@ -94,6 +97,9 @@ export interface Curve {
   smooth: number[];
   nonfinite: [x: number, step: number, value: string][];
   marks: Mark[];
+  /** Where nearly all smoothed values lie, whatever the zoom: in the first third, and in all. */
+  early: Range | null;
+  bulk: Range | null;
   /** How many points the window holds. If that is more than were sent, these are the extremes. */
   total: number;
   /** Whether these points only continue those of the cursor that was given. */
@@ -153,8 +159,10 @@ export type Config = Record<string, Json>;
 export interface Effect {
   keys: string[];
   levels: { config: Config; mean: number | null; runs: number; nonfinite: number }[];
-  verdict: "clear" | "noise" | "unrepeated" | "too_few";
+  verdict: "clear" | "depends" | "noise" | "unrepeated" | "too_few";
   size: number | null;
+  /** The least and the most that it changes the result by, with the other keys fixed. */
+  sizes: Range | null;
   best: Config | null;
   at_edge: boolean;
 }

@@ -17,7 +17,10 @@ export const hasKey = (board: Board) => (run: Run, key: string) =>
 export function chartsOf(board: Board, runs: Run[]) {
   const keysets = [...new Set(runs.map((run) => board.keysets[run.keyset]))];
   return board.layout.charts.flatMap((spec) => {
-    const keys = spec.keys.filter((key) => keysets.some((keyset) => keyset?.has(key)));
-    return keys.length ? [{ ...spec, keys }] : [];
+    const isHeld = spec.keys.map((key) => keysets.some((keyset) => keyset?.has(key)));
+    const held = <Item>(items: Item[]) => items.filter((_, n) => isHeld[n]);
+    return isHeld.includes(true)
+      ? [{ ...spec, keys: held(spec.keys), splits: held(spec.splits) }]
+      : [];
   });
 }

@@ -15,7 +15,7 @@ export function Resources({ run, keys }: { run: Run; keys: string[] }) {
       {keys.map((key) => (
         <Chart
           key={key}
-          spec={{ id: key, keys: [key], goal: null, schedule: false }}
+          spec={{ id: key, keys: [key], splits: ["train"], goal: null, schedule: false }}
           runs={[run]}
           has={() => true}
           settings={settings}

@@ -1,8 +1,11 @@
 """The report, in Chromium with no network, and what must hold for it and the server alike."""
 
-import contextlib
+import base64
 import csv
+import gzip
+import json
 import math
+import re
 
 import numpy as np
 import polars as pl
@@ -10,7 +13,7 @@ import pytest
 from playwright.sync_api import expect
 from ui import scenes
 from ui.looking import chart, coloured, download, limits, listed, spot
-from ui.served import serving, steplog_command
+from ui.served import steplog_command
 
 import steplog
 from steplog.ui.report import write_report
@@ -23,20 +26,6 @@ def report(sweep_folder, tmp_path_factory):
     assert (result.returncode, result.stderr) == (0, "")
     assert "6 runs" in result.stdout
     return file.as_uri()
-
-
-@pytest.fixture(params=["served", "report"])
-def shown(request, page, tmp_path):
-    """Opens a folder in each of the two ways."""
-
-    def show(folder):
-        if request.param == "served":
-            return page.goto(stack.enter_context(serving(folder)).url)
-        write_report(folder, tmp_path / "report.html")
-        return page.goto((tmp_path / "report.html").as_uri())
-
-    with contextlib.ExitStack() as stack:
-        yield show
 
 
 def test_a_report_works_offline_and_has_every_view(page, report, sweep_folder):
@@ -78,20 +67,88 @@ def test_a_report_draws_what_the_server_draws(page, sweep, report):
     np.testing.assert_equal(seen(report), seen(sweep.url))
 
 
-def test_a_report_filters_as_the_reader_does(page, report, sweep_folder):
-    runs = steplog.load(sweep_folder)
+FILTERS = [
+    *("lr >= 1e-2 seed=0", "state=failed,killed", "s1", "name~lr*-s0", "name!~'lr0.01'"),
+    *("tag=long", "val/loss<1.2", "loss=nan", "loss=NaN", "optimizer.lr!=0.01", "config/seed>0"),
+    *("lr<0.1 and seed=1", "seed=0 && lr<1 AND layers=4", "step>=1_700", "loss<Infinity"),
+    *("name~*-s[1-9]", "name~*[!01]", "name~[", r"wil\d", '"wi"ld', "loss<nan"),
+    *("seed=0 or seed=1", "NOT wild", "a || b", "nothing=1", "state=done", "lr>fast", "lr>0x1"),
+    *("lr=>1", "=1", "'wild", "seed=7 lr<slow", "seed=7 nothing=1"),
+]
+
+
+def filters_as_the_reader(page, report, folder, filters):
+    """The same runs or the same error, which in a report suggests no name."""
+    runs = steplog.load(folder)
     page.goto(report)
-    expect(listed(page)).to_have_count(6)
-    order = listed(page).all_inner_texts()
-    # Each differs in its result from the one before, so none can pass on that one's answer.
-    for where in (
-        *("lr >= 1e-2 seed=0", "state=failed,killed", "s1", "name~lr*-s0", "name!~'lr0.01'"),
-        *("tag=long", "val/loss<1.2", "loss=nan", "optimizer.lr!=0.01", "config/seed>0"),
-    ):
+    expect(listed(page)).to_have_count(len(runs))
+    order, alert = listed(page).all_inner_texts(), page.get_by_role("alert")
+    for where in filters:
+        # From an empty table, so that no case passes on the answer to the one before.
+        page.get_by_label("Filter runs").fill("no-such-run")
+        expect(listed(page)).to_have_count(0)
+        expect(alert).to_be_empty()
         page.get_by_label("Filter runs").fill(where)
-        expect(listed(page)).to_have_text([name for name in order if name in runs.filter(where)])
-    page.get_by_label("Filter runs").fill("nothing=1")
-    expect(page.get_by_role("alert")).to_contain_text("no run has 'nothing'")
+        try:
+            kept = runs.filter(where)
+        except steplog.SteplogError as error:
+            expect(alert).to_contain_text(re.split("; (?:did you|there are)", str(error))[0])
+        else:
+            expect(listed(page)).to_have_text([name for name in order if name in kept])
+
+
+def test_a_report_filters_as_the_reader_does(page, report, sweep_folder):
+    filters_as_the_reader(page, report, sweep_folder, FILTERS)
+
+
+def test_a_report_filters_on_booleans_as_the_reader_does(page, tmp_path):
+    for name, config in (("a", {"amp": True, "mixed": True}), ("b", {"amp": False, "mixed": 1})):
+        with scenes.quiet(tmp_path, name, config=config) as run:
+            run.log({"loss": 1.0})
+    write_report(tmp_path, tmp_path / "report.html")
+    filters = ["amp=True", "amp!=true", "amp=true,false", "amp=1", "amp=yes", "amp>0", "mixed=1"]
+    filters_as_the_reader(page, (tmp_path / "report.html").as_uri(), tmp_path, filters)
+
+
+def test_a_csv_keeps_every_digit_of_an_integer(page, shown, tmp_path):
+    big = 2**53 + 1
+    with scenes.quiet(tmp_path / "runs", "a") as run:
+        run.log({"flops": big, "val/flops": 7}, step=1)
+        run.log({"flops": -big - 2}, step=big)
+        run.log({"flops": 3}, step=big + 1)
+    shown(tmp_path / "runs")
+    assert download(chart(page, "flops, val/flops"), "CSV").path().read_text().splitlines() == [
+        "run,step,flops,val/flops",
+        f"a,1,{big},7",
+        f"a,{big},{-big - 2},",
+        f"a,{big + 1},3,",
+    ]
+
+
+def test_media_stay_within_their_limit_when_the_last_is_the_smallest(tmp_path, monkeypatch):
+    monkeypatch.setattr("steplog.ui.report._MEDIA_BYTES", 200_000)
+    noise = np.random.default_rng(0)
+    with scenes.quiet(tmp_path, "a") as run:
+        for step, side in enumerate([200] * 19 + [2]):
+            run.log({"image": steplog.Image(noise.integers(0, 255, (side, side), np.uint8))}, step)
+    assert "keep only some steps" in write_report(tmp_path, tmp_path / "report.html").notes[0]
+    packed = re.search(r'type="text/plain">([^<]*)', (tmp_path / "report.html").read_text())[1]
+    (series,) = json.loads(gzip.decompress(base64.b64decode(packed)))["runs"][0]["media"]
+    # Each large image takes 54,000 bytes as base64.
+    assert [each["step"] for each in series["objects"]] == [0, 7, 13, 19]
+
+
+def test_a_run_that_is_left_out_is_not_called_a_reduction(page, tmp_path):
+    for name in ("fine", "newer"):
+        with scenes.quiet(tmp_path, name) as run:
+            run.log({"loss": 1.0})
+    events = tmp_path / "newer/events.jsonl"
+    events.write_text(events.read_text().replace('"format":1', '"format":99'))
+    assert "newer is left out" in write_report(tmp_path, tmp_path / "report.html").notes[0]
+    page.goto((tmp_path / "report.html").as_uri())
+    page.get_by_text("1 run not shown").click()
+    expect(page.get_by_text("upgrade steplog")).to_be_visible()
+    expect(page.get_by_text("Reduced")).to_have_count(0)
 
 
 def test_users_text_stays_text(page, shown, tmp_path):
@@ -161,6 +218,8 @@ def test_a_reduced_series_keeps_its_nans_and_the_largest_floats(page, tmp_path):
     page.mouse.move(*spot(card, 777))
     expect(card.get_by_role("status")).to_contain_text("step 777: loss is NaN")
     assert coloured(chart(page, "never")).any()
+    page.get_by_role("link", name="Sweep").click()
+    expect(page.get_by_role("button", name="1.7e308")).to_have_count(2)
 
 
 def test_a_report_takes_a_filter_and_refuses_what_it_cannot_do(sweep_folder, tmp_path):

@@ -39,7 +39,7 @@ function shortcut(event: KeyboardEvent, showHelp: () => void): void {
 
 function Notes({ summary, notes }: { summary: string; notes: string[] }) {
   return (
-    <details class="notes">
+    <details class="notes" name="notes">
       <summary>
         <Icon name="warning" /> {summary}
       </summary>
@@ -51,25 +51,22 @@ function Notes({ summary, notes }: { summary: string; notes: string[] }) {
 function Status({ board }: { board: Board | null }) {
   const failure = useStore(outage);
   const { report } = source;
-  if (report) {
-    return (
-      <>
-        {report.notes.length > 0 && (
-          <Notes summary="Reduced to fit one file" notes={report.notes} />
-        )}
-        <span class="muted">Report of {moment(new Date(report.written))}</span>
-      </>
-    );
-  }
   const skipped = board?.skipped.map(([name, reason]) => `${name}: ${reason}`) ?? [];
   return (
     <>
       {skipped.length > 0 && (
         <Notes summary={`${counted(skipped.length, "run")} not shown`} notes={skipped} />
       )}
-      <span class={`link ${failure ? "bad" : ""}`} role="status">
-        {failure ? `Not updating: ${failure}. Trying again…` : "Live"}
-      </span>
+      {report && report.notes.length > 0 && (
+        <Notes summary="Reduced to fit one file" notes={report.notes} />
+      )}
+      {report ? (
+        <span class="muted">Report of {moment(new Date(report.written))}</span>
+      ) : (
+        <span class={`link ${failure ? "bad" : ""}`} role="status">
+          {failure ? `Not updating: ${failure}. Trying again…` : "Live"}
+        </span>
+      )}
     </>
   );
 }

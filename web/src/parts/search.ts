@@ -25,10 +25,27 @@ export function interpolate(xs: readonly number[], ys: readonly number[], x: num
   return y0 + ((y1 - y0) * (x - x0)) / (x1 - x0);
 }
 
-/** Whether the whole text matches a pattern with `*` and `?`. */
-export function matchesGlob(text: string, pattern: string): boolean {
-  const escaped = pattern.replace(/[.+^${}()|[\]\\]/g, "\\$&");
-  return new RegExp(`^${escaped.replace(/\*+/g, ".*").replaceAll("?", ".")}$`, "s").test(text);
+const escaped = (text: string) => text.replace(/[.+*?^${}()|[\]\\]/g, "\\$&");
+
+/** As in `[a-f]` or `[!0]`. A range that runs backwards holds nothing. */
+function characterSet(inner: string): string {
+  const isNegated = inner.startsWith("!");
+  const one = (letter: string) => (letter === "-" ? "\\-" : escaped(letter));
+  const set = inner.slice(Number(isNegated)).replace(/(.)-(.)|./gs, (letter, low, high) => {
+    if (!low) return one(letter);
+    return low > high ? "" : `${one(low)}-${one(high)}`;
+  });
+  return `[${isNegated ? "^" : ""}${set}]`;
+}
+
+/** Whether the whole text matches a pattern with `*` and `?`, and with `sets` also `[a-f]`. */
+export function matchesGlob(text: string, pattern: string, sets = false): boolean {
+  const parts = sets ? /\*+|\[(!.[^\]]*|[^!][^\]]*)\]|./gs : /\*+|()./gs;
+  const source = pattern.replace(parts, (part, inner) => {
+    if (inner) return characterSet(inner);
+    return part.startsWith("*") ? ".*" : part === "?" ? "." : escaped(part);
+  });
+  return new RegExp(`^${source}$`, "s").test(text);
 }
 
 /** A test for keys: all of the words must occur, and `|` separates alternatives. */

@@ -99,7 +99,7 @@ def _levels(effect: dict[str, Any]) -> list[str]:
 def _bar(mean: float | None, lowest: float, size: float | None) -> Cell:
     if mean is None:
         return Cell("")
-    share = (mean - lowest) / size if size else 0
+    share = min((mean - lowest) / size, 1) if size else 0  # the difference may overflow
     block = "█" if screen.has_unicode() else "#"
     return Cell(block * (1 + round(share * (_BAR - 1))), "cyan")
 

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from steplog.journal import files
@@ -17,6 +17,9 @@ from steplog.records.problems import SteplogError, describe, printable
 
 _NEVER_RUNS = frozenset({"__pycache__", "node_modules", "site-packages"})
 
+Found = tuple[Path, Log | Exception]
+"""A log and its place, or what kept a place from being read."""
+
 
 def load(path: str | os.PathLike[str] = "runs", where: str | None = None) -> RunSet:
     """Every run below a folder, named by its path from there. One bad run hides no other.
@@ -30,8 +33,15 @@ def load(path: str | os.PathLike[str] = "runs", where: str | None = None) -> Run
     return runs.filter(where) if where else runs
 
 
-def scan(path: str | os.PathLike[str], known: RunSet | None = None) -> RunSet:
-    """The runs below a folder. Those of an earlier scan are refreshed, not read anew."""
+def scan(
+    path: str | os.PathLike[str],
+    known: RunSet | None = None,
+    search: Callable[[Path], Iterable[Found]] | None = None,
+) -> RunSet:
+    """The runs below a folder. Those of an earlier scan are refreshed, not read anew.
+
+    `search` finds the logs, where not every link is to be followed.
+    """
     root = files.absolute(path)
     if not root.exists():
         raise SteplogError(f"{root} does not exist")
@@ -39,7 +49,7 @@ def scan(path: str | os.PathLike[str], known: RunSet | None = None) -> RunSet:
         return RunSet([load_run(root)])
     earlier = {run.path: run for run in known or ()}
     runs, skipped, prefix = [], {}, len(os.path.join(root, ""))
-    for place, found in _logs_below(root):
+    for place, found in (search or _logs_below)(root):
         name = clean_text(str(place)[prefix:].replace(os.sep, "/") or root.name)
         try:
             if isinstance(found, Exception):
@@ -89,19 +99,17 @@ def _log_at(place: Path) -> Log:
     return only
 
 
-def _logs_below(root: Path) -> list[tuple[Path, Log | Exception]]:
+def _logs_below(root: Path) -> list[Found]:
     """Links are followed last, so that a run that a `latest` points to keeps its own name."""
     seen: set[tuple[int, int]] = set()
-    found: list[tuple[Path, Log | Exception]] = []
+    found: list[Found] = []
     places = [root]
     for place in places:
-        found += _walk(place, seen, places)
+        found += walk(place, seen, places)
     return sorted(found, key=lambda each: each[0].parts) if places[1:] else found
 
 
-def _walk(
-    folder: Path, seen: set[tuple[int, int]], links: list[Path]
-) -> Iterator[tuple[Path, Log | Exception]]:
+def walk(folder: Path, seen: set[tuple[int, int]], links: list[Path]) -> Iterator[Found]:
     """Each log at or below a folder, or what kept a folder from being read."""
     try:
         stat = os.stat(folder)
@@ -129,4 +137,4 @@ def _walk(
         if name in linked:
             links.append(folder / name)
         else:
-            yield from _walk(folder / name, seen, links)
+            yield from walk(folder / name, seen, links)

@@ -1,7 +1,7 @@
 """The logs behind one run, its own and those of its writers and ranks, and their points."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ import orjson
 
 from steplog.journal import files
 from steplog.read import cache, stats
+from steplog.read.lazy import MOST_AT_ONCE, LazyStats
 from steplog.read.log import Log
 from steplog.read.origin import Origin
 from steplog.read.suggest import UnknownNameError, suggestion
@@ -62,9 +63,8 @@ class RunLogs:
         return cache.stamps(path for origin in self._origins() for path in origin.log.files())
 
     @cached_property
-    def _stats(self) -> dict[str, Any]:
-        size = cache.size_of(self._stamp)
-        if not self._writers and (own := self._origin.summary(size)) is not None:
+    def _stats(self) -> Mapping[str, Any]:
+        if (own := self._own_summary()) is not None:
             return own
 
         def compute() -> dict[str, Any]:
@@ -72,6 +72,24 @@ class RunLogs:
             return {key: stats.of_series(rows) for key, rows in numbers if rows.height}
 
         return dict(self._remember("stats", compute))
+
+    def _own_summary(self) -> dict[str, Any] | None:
+        return None if self._writers else self._origin.summary(cache.size_of(self._stamp))
+
+    def _is_summarised(self) -> bool:
+        """Whether `_stats` is on the disk, so that it needs no parsing."""
+        return (
+            self._own_summary() is not None
+            or cache.recall(self.path, "stats", self._stamp) is not None
+        )
+
+    def _summarise_lazily(self) -> None:
+        """Until the run changes, have `_stats` work out only what is asked, if it has many keys."""
+        if "_stats" in vars(self) or self._is_summarised():
+            return
+        if len(keys := self._keys()) > MOST_AT_ONCE:
+            numeric = set().union(*(store.numeric_keys() for store in self._all_stores()))
+            self._stats = LazyStats((key for key in keys if key in numeric), self._numbers)
 
     def _release(self) -> None:
         """Let go of the points in memory. They are read again, from the cache, if asked for."""

@@ -71,6 +71,15 @@ class Store:
         """See `Points.records`."""
         return self._use(lambda: self._points.records())
 
+    def long(self) -> pl.DataFrame:
+        """See `Points.long`."""
+        return self._use(lambda: self._points.long())
+
+    def numeric_keys(self) -> set[str]:
+        """The series that have a number, hidden or not."""
+        numbers = self.long().filter(pl.coalesce("float", "int").is_not_null())
+        return set(numbers["key"].unique()).union(*(block.keys for block in self._points.blocks))
+
     def _use(self, read: Callable[[], T]) -> T:
         try:
             return read()

@@ -11,7 +11,6 @@ from steplog.read.runset import RunSet
 from steplog.read.view import RunView
 from steplog.records.problems import SteplogError, describe
 from steplog.ui.confine import confined_scan
-from steplog.ui.wide import summarise_lazily
 
 THREADS = min(4, os.cpu_count() or 1)
 """Polars releases the GIL, so several runs are read at once, each by one thread."""
@@ -96,8 +95,7 @@ def release(run: RunView) -> None:
 def _summarise(run: RunView) -> str | None:
     """Read what the table shows of a run, or say why that cannot be done."""
     try:
-        if "_stats" not in vars(run) and not _is_summarised(run):
-            summarise_lazily(run)
+        run._summarise_lazily()
         _ = run._stats, run.config, run.step, run.total_steps
     except (SteplogError, OSError) as error:
         return describe(error)
@@ -107,11 +105,4 @@ def _summarise(run: RunView) -> str | None:
 def _is_quick(run: RunView) -> bool:
     """Whether its row needs no parsing. Without an end record, its last step is in the journal."""
     has_step = any(attempt.end for attempt in run._origin.attempts[-1:])
-    return (has_step or bool(cache.recall(run.path, "step", run._stamp))) and _is_summarised(run)
-
-
-def _is_summarised(run: RunView) -> bool:
-    size = sum(stamp[0] for stamp in run._stamp.values())
-    if not run._writers and run._origin.summary(size) is not None:
-        return True
-    return cache.recall(run.path, "stats", run._stamp) is not None
+    return (has_step or bool(cache.recall(run.path, "step", run._stamp))) and run._is_summarised()

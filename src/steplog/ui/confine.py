@@ -7,42 +7,21 @@ from pathlib import Path
 
 from steplog.journal import files
 from steplog.read import formats
-from steplog.read.find import _walk, scan
+from steplog.read.find import Found, scan, walk
 from steplog.read.formats.base import ForeignLog
 from steplog.read.formats.tensorboard.folder import listing
 from steplog.read.log import Log
 from steplog.read.origin import is_journal
 from steplog.read.runset import RunSet
 from steplog.read.view import RunView
-from steplog.records.plain import clean_text
-from steplog.records.problems import SteplogError, describe
+from steplog.records.problems import SteplogError
 
 _SIDE_FILES = (files.EVENTS, files.CONFIG, files.STATUS, files.SYSTEM)
-
-Found = tuple[Path, Log | Exception]
 
 
 def confined_scan(folder: Path, known: RunSet | None = None) -> RunSet:
     """The reader's `scan`, less what only a link out of the folder or out of a run leads to."""
-    root = files.absolute(folder)
-    if not root.is_dir():
-        return _checked(scan(root))
-    earlier = {run.path: run for run in known or ()}
-    runs, skipped, prefix = [], {}, len(os.path.join(root, ""))
-    for place, found in sorted(_logs_within(root), key=lambda each: each[0].parts):
-        name = clean_text(str(place)[prefix:].replace(os.sep, "/") or root.name)
-        try:
-            if isinstance(found, Exception):
-                raise found
-            run = earlier.get(place)
-            if run and run.format == found.format:
-                run.refresh()
-            else:
-                run = RunView(found, name)
-            runs.append(run)
-        except (SteplogError, OSError) as error:
-            skipped[name] = describe(error)
-    return _checked(RunSet(runs, skipped))
+    return _checked(scan(folder, known, _logs_within))
 
 
 def read_inside(run: RunView, path: Path) -> bytes:
@@ -53,17 +32,21 @@ def read_inside(run: RunView, path: Path) -> bytes:
     return real.read_bytes()
 
 
-def _logs_within(root: Path) -> Iterator[Found]:
+def _logs_within(root: Path) -> list[Found]:
+    return sorted(_search(root), key=lambda each: each[0].parts)
+
+
+def _search(root: Path) -> Iterator[Found]:
     """Links are followed last, so that a run that a `latest` points to keeps its own name."""
     seen: set[tuple[int, int]] = set()
     links: list[Path] = []
-    for place, found in _walk(root, seen, links):
+    for place, found in walk(root, seen, links):
         yield _by_its_link(found) if place == root and isinstance(found, Log) else (place, found)
     for link in links:
         if not _leads_out(link, root):
-            yield from _walk(link, seen, links)
+            yield from walk(link, seen, links)
         elif _is_run(link):  # a folder's own log comes first, so nothing below it is searched
-            yield from islice(_walk(link, seen, []), 1)
+            yield from islice(walk(link, seen, []), 1)
         else:
             yield link, SteplogError("it is a link out of the folder, and not to a run")
 

@@ -14,7 +14,6 @@ from steplog.records.image import _SIGNATURES, Image
 from steplog.records.problems import SteplogError, describe
 from steplog.records.text import Table, Text
 from steplog.ui.confine import read_inside
-from steplog.ui.wide import long_points
 
 MOST_HISTOGRAMS = 120
 _MOST_ROWS = 500
@@ -26,7 +25,7 @@ def media_keys(run: RunView) -> list[tuple[str, str]]:
     """Each series of objects, with the type of its last one."""
     found = {}
     for store in run._all_stores():
-        rows = long_points(store).drop_nulls("object")
+        rows = store.long().drop_nulls("object")
         last = rows.group_by("key", maintain_order=True).last()
         for key, text in last.select("key", "object").iter_rows():
             fields = orjson.loads(text)

@@ -4,12 +4,15 @@ Making one imports its library and opens a run in `folder`. `stored` counts the 
 read back there. All are offline, with telemetry off.
 """
 
+import contextlib
 import csv
 import os
 import sqlite3
-import sys
+import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from datetime import UTC, datetime
+from multiprocessing import get_context
 from pathlib import Path
 
 OFFLINE = {
@@ -35,23 +38,24 @@ def floats(metrics):
 
 class Floor:
     def __init__(self, folder):
-        import orjson
+        from orjson import OPT_APPEND_NEWLINE, dumps
 
-        self.dumps, self.newline, self.start = (
-            orjson.dumps,
-            orjson.OPT_APPEND_NEWLINE,
-            time.monotonic(),
-        )
-        self.fd = os.open(folder / "metrics.jsonl", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        fd = self.fd = os.open(folder / "metrics.jsonl", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        write, now, clock, start = os.write, datetime.now, time.monotonic, time.monotonic()
 
-    def log(self, metrics, step):
-        if type(metrics["loss"]) is not float:
-            metrics = {key: value.item() for key, value in metrics.items()}
-        times = {"timestamp": datetime.now(UTC), "elapsed": round(time.monotonic() - self.start, 6)}
-        os.write(
-            self.fd,
-            self.dumps({"type": "train", "step": step, **metrics, **times}, option=self.newline),
-        )
+        def log(metrics, step):
+            if type(metrics["loss"]) is not float:
+                metrics = {key: value.item() for key, value in metrics.items()}
+            record = {
+                "type": "train",
+                "step": step,
+                **metrics,
+                "timestamp": now(UTC),
+                "elapsed": round(clock() - start, 6),
+            }
+            write(fd, dumps(record, option=OPT_APPEND_NEWLINE))
+
+        self.log = log
 
     def close(self):
         os.fsync(self.fd)
@@ -172,12 +176,22 @@ PEERS = {
 LOGGERS = {"the floor": Floor, **OURS, **PEERS}
 
 
-def in_own_process(script, folder, *arguments):
-    """The arguments of `Popen` for one measurement. Its output goes to a file."""
-    (folder / "run").mkdir()
-    return {
-        "args": [sys.executable, script, "--child", folder, *map(str, arguments)],
-        "env": environment(folder),
-        "stdout": (output := (folder / "output").open("w")),
-        "stderr": output,
-    }
+def _settle_in(folder):
+    settings = environment(folder)
+    os.environ.clear()
+    os.environ.update(settings)
+    os.chdir(folder)
+    os.mkdir("run")
+    with open("output", "w") as output:
+        for stream in (1, 2):
+            os.dup2(output.fileno(), stream)
+
+
+@contextlib.contextmanager
+def own_process():
+    """A process to submit calls to, and its working folder. Its output goes to a file there."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, get_context("spawn"), _settle_in, [folder]) as process,
+    ):
+        yield process, Path(folder)

@@ -5,16 +5,13 @@ in random order, so that background threads count and the machine's drift does n
 """
 
 import argparse
-import json
 import random
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-from loggers import LOGGERS, PEERS, in_own_process
+from loggers import LOGGERS, PEERS, own_process
 
 OURS = "steplog + TensorBoard"
 TARGET = 0.01
@@ -61,12 +58,12 @@ def nothing(metrics, step):
     pass
 
 
-def child(folder, name, batch, pairs):
-    step, found, rng = make_step(int(batch)), [], random.Random(0)
-    for pair in range(int(pairs) + 1):
+def paired_blocks(name, batch, pairs):
+    step, found, rng = make_step(batch), [], random.Random(0)
+    for pair in range(pairs + 1):
         times = {}
         for on in rng.sample([False, True], 2):
-            (place := Path(folder, "run", str(pair))).mkdir(exist_ok=True)
+            (place := Path("run", str(pair)).resolve()).mkdir(exist_ok=True)
             logger = LOGGERS[name](place) if on else None
             for _ in range(5):  # opening and closing leave the caches cold
                 step()
@@ -74,7 +71,7 @@ def child(folder, name, batch, pairs):
             if on:
                 logger.close()
         found.append([times[False][0], *times[True]])
-    Path(folder, "result").write_text(json.dumps(found[1:]))
+    return found[1:]
 
 
 def main():
@@ -87,13 +84,8 @@ def main():
     print(f"{pairs} pairs of {BLOCK} steps on one thread, with three tensors and a float a step")
     print(f"  {'':22}{'step, ms':>9}{'added':>9}{'95% interval':>20}{'inside log':>12}")
     for name in (OURS, *PEERS):
-        with tempfile.TemporaryDirectory() as place:
-            folder = Path(place)
-            if subprocess.run(
-                **in_own_process(__file__, folder, name, batch, pairs), check=False
-            ).returncode:
-                sys.exit((folder / "output").read_text())
-            found = json.loads((folder / "result").read_text())
+        with own_process() as (process, _):
+            found = process.submit(paired_blocks, name, batch, pairs).result()
         ratios = [on / off - 1 for off, on, _ in found]
         rng, added[name] = random.Random(0), statistics.median(ratios)
         draws = sorted(statistics.median(rng.choices(ratios, k=pairs)) for _ in range(1000))
@@ -108,4 +100,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(child(*sys.argv[2:]) if sys.argv[1:2] == ["--child"] else main())
+    sys.exit(main())

@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from write_speed import make_rows
+from rows import make_rows
 
 import steplog
 

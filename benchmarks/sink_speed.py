@@ -1,47 +1,19 @@
-"""What sinks cost: TensorBoard beside torch's SummaryWriter, and `log()` with every sink on."""
+"""What a `log` call takes with every sink on, against none."""
 
 import argparse
-import functools
 import os
 import statistics
 import sys
 import tempfile
 import time
 
-from torch.utils.tensorboard import SummaryWriter
-from write_speed import make_rows, race, with_steplog
+from rows import make_rows
 
 import steplog
 from steplog.sinks import MLflowSink, WandBSink
 
-TENSORBOARD_TARGET = 40
 CALL_TARGET = 2
 RECORDS_A_SECOND = 100
-
-
-def summary_writer(folder, rows):
-    writer = SummaryWriter(folder)
-    start = time.monotonic()
-    for step, metrics in enumerate(rows):
-        for key, value in metrics.items():
-            writer.add_scalar(key, value, step)
-    writer.close()
-    return time.monotonic() - start
-
-
-def tensorboard(records, rounds):
-    ours = functools.partial(with_steplog, sinks=["tensorboard"], progress=None, strict=True)
-    times = race({"SummaryWriter": summary_writer, "steplog": ours}, make_rows(records), rounds)
-    ratios = [theirs / mine for theirs, mine in zip(*times.values(), strict=True)]
-    ratio = statistics.median(ratios)
-    print(
-        f"TensorBoard: {records:,} records of ten floats and the close, median of {rounds} rounds"
-    )
-    for name, each in times.items():
-        print(f"  {name:14} {statistics.median(each):8.1f} µs a record")
-    spread = f"{min(ratios):.0f} to {max(ratios):.0f}"
-    print(f"  ratio          {ratio:8.1f} ({spread}), target {TENSORBOARD_TARGET} or more")
-    return ratio >= TENSORBOARD_TARGET
 
 
 def paced_calls(rows, with_sinks):
@@ -84,8 +56,7 @@ def main():
     os.environ.pop("TENSORBOARD_LOG_PATH", None)
     os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
     os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_LOGGING_LEVEL": "WARNING"}
-    met = [tensorboard(10_000, args.rounds), calls(1000, args.rounds)]
-    return 0 if all(met) else 1
+    return 0 if calls(1000, args.rounds) else 1
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import psutil
-from write_speed import make_rows
+from rows import make_rows
 
 import steplog
 

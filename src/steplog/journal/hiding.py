@@ -33,17 +33,18 @@ class Cuts:
     def observe(self, record: Record) -> list[tuple[str | None, int]]:
         """Note a record. Returns the cuts that it makes: (series or None, first hidden step)."""
         made: list[tuple[str | None, int]] = []
-        if isinstance(record, ResumeRecord):
+        if isinstance(record, MetricRecord):
+            seen = self._since_resume
+            if seen is None or record.kind != "train" or seen.issuperset(record.values):
+                return made
+            new = [k for k, v in record.values.items() if v is not None and k not in seen]
+            seen.update(new)
+            made += [(series, record.step) for series in new]
+        elif isinstance(record, ResumeRecord):
             self._since_resume = set()
         elif isinstance(record, RewindRecord):
             self._since_resume = None
             made.append((None, record.step + 1))
-        elif isinstance(record, MetricRecord) and record.kind == "train":
-            seen = self._since_resume
-            if seen is not None and not seen.issuperset(record.values):
-                new = [k for k, v in record.values.items() if v is not None and k not in seen]
-                seen.update(new)
-                made += [(series, record.step) for series in new]
         for series, step in made:
             cuts = self._cuts[series]
             while cuts and cuts[-1][1] >= step:

@@ -25,6 +25,7 @@ from steplog.records.types import (
 )
 
 CONFIG_ENVELOPE = ("slug", "hostname", "git_hash", "git_tag")
+_BRACE = ord("{")
 _FIRST_OF_GROUP = re.compile(r"-+ 1 -+\n((?: *\|.*\n)+)(?! *\+-\+)")
 
 
@@ -48,19 +49,19 @@ class Decoder:
         try:
             fields = orjson.loads(line)
             kind, when = fields.pop("type"), datetime.fromisoformat(fields.pop("timestamp"))
-            stamp = seq, when.timestamp(), float(fields.pop("elapsed"))
+            time, elapsed = when.timestamp(), float(fields.pop("elapsed"))
             if kind == "config":
                 config = fields["config"] if when.tzinfo else self._merged(fields)
-                return ConfigRecord(*stamp, MappingProxyType(config))
+                return ConfigRecord(seq, time, elapsed, MappingProxyType(config))
             if kind == "resume":
-                return ResumeRecord(*stamp, _whole(fields["attempt"]))
+                return ResumeRecord(seq, time, elapsed, _whole(fields["attempt"]))
             if kind == "rewind":
-                return RewindRecord(*stamp, _whole(fields["step"]))
+                return RewindRecord(seq, time, elapsed, _whole(fields["step"]))
             if "step" in fields:
                 step = _whole(fields.pop("step"))
             else:
                 step = max(0, self.step + (kind == "train"))
-            if line.find(b"{", 1) > 0:
+            if line.rfind(_BRACE) > 0:
                 fields = self._unnest(fields)
             if kind != "train":
                 fields = {series_name(kind, key): value for key, value in fields.items()}
@@ -69,7 +70,7 @@ class Decoder:
         except (TypeError, AttributeError, OverflowError, OSError) as error:
             raise ValueError(f"not a record ({error})") from None
         self.step = step
-        return metric_record(*stamp, str(kind), step, MappingProxyType(fields))
+        return metric_record(seq, time, elapsed, str(kind), step, MappingProxyType(fields))
 
     def _merged(self, fields: dict[str, Any]) -> dict[str, Any]:
         earlier, self._earlier = self._earlier, ()

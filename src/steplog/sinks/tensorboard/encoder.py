@@ -33,6 +33,7 @@ class Encoder:
         # Plain records in a row with the same tags share one entry there, changed in place.
         self._streak: tuple[str, ...] | None = None
         self._streak_entry: list[Any] = []
+        self._streak_layout: tfevents.ScalarsLayout
         self._highest = -math.inf
         self._layout = functools.lru_cache(_MOST_LAYOUTS)(tfevents.ScalarsLayout)
         self._config: Mapping[str, Any] | None = None
@@ -97,13 +98,15 @@ class Encoder:
         step, values = record.step, record.values
         if step <= self._highest or not (tags := tuple(values)):
             return None
+        goes_on = tags == self._streak
+        layout = self._streak_layout if goes_on else self._layout(tags)
         try:
-            event = self._layout(tags).frame(record.time, step, values.values())
+            event = layout.frame(record.time, step, values.values())
         except (struct.error, OverflowError):
             return None
         self._highest = step
-        if tags != self._streak:
-            self._streak, self._streak_entry = tags, []
+        if not goes_on:
+            self._streak, self._streak_entry, self._streak_layout = tags, [], layout
             self._last.update(dict.fromkeys(tags, self._streak_entry))
         self._streak_entry[:] = step, values
         return event

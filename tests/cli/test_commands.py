@@ -132,6 +132,18 @@ def test_diff(cli):
     assert "The same: commit, packages, command, machine" in cli("diff", "good", "slow").out
 
 
+@pytest.mark.parametrize(("low", "high"), [(1.0, 3.0), (-1e308, 1e308)])
+def test_sweep_marks_the_best_value_and_draws_its_bar_shortest(cli, start, tmp_path, low, high):
+    for width, loss in ((8, high), (16, low)):
+        with start(name=f"width-{width}", config={"width": width}) as run:
+            run.log({"loss": loss})
+    out = cli("sweep", "loss", tmp_path).out
+    rows = {line.split()[0]: line for line in out.splitlines() if "█" in line}
+    assert "the last value of 2 finished runs; lower is better" in out
+    assert ("best" in rows["16"], "best" in rows["8"]) == (True, False)
+    assert rows["16"].count("█") == 1 < rows["8"].count("█") <= 20
+
+
 def test_check_exits_with_1_on_an_error_only(cli):
     result = cli("check", "--json")
     assert result.status == 1

@@ -45,7 +45,7 @@ class Floor:
 
         def log(metrics, step):
             if type(metrics["loss"]) is not float:
-                metrics = {key: value.item() for key, value in metrics.items()}
+                metrics = {k: v if type(v) is float else v.item() for k, v in metrics.items()}
             record = {
                 "type": "train",
                 "step": step,

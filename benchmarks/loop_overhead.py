@@ -1,7 +1,9 @@
 """What logging every step adds to a real PyTorch loop, whose steps take about 20 ms.
 
-Each logger has a process. There, blocks of steps with a run open are paired with blocks with none,
-in random order, so that background threads count and the machine's drift does not.
+A shared machine's speed drifts by more than the effect within a second. So each logger keeps one
+run open, and short blocks of logged steps are paired with unlogged ones, in random order. Work
+that a logger does on a timer falls on both, and is counted apart, as its other threads' CPU time.
+The total is the sum, as if those threads stopped the loop whenever they ran.
 """
 
 import argparse
@@ -16,7 +18,7 @@ from loggers import LOGGERS, PEERS, own_process
 OURS = "steplog + TensorBoard"
 TARGET = 0.01
 STEP_SECONDS = 0.02
-BLOCK = 50
+BLOCK = 2
 
 
 def make_step(batch):
@@ -43,60 +45,71 @@ def make_step(batch):
     return step
 
 
-def block(step, log):
-    """The seconds a step, and those of them inside `log`."""
+def block(step, log, first):
+    """The seconds that it takes, and those of them inside `log`."""
     inside, start = 0.0, time.perf_counter()
-    for number in range(BLOCK):
+    for number in range(first, first + BLOCK):
         metrics = step()
         before = time.perf_counter()
         log(metrics, number)
         inside += time.perf_counter() - before
-    return (time.perf_counter() - start) / BLOCK, inside / BLOCK
+    return time.perf_counter() - start, inside
 
 
 def nothing(metrics, step):
     pass
 
 
+def batch_for_a_step():
+    batch = 512
+    for _ in range(2):
+        step = make_step(batch)
+        took = statistics.median(block(step, nothing, 0)[0] for _ in range(100)) / BLOCK
+        batch = round(batch * STEP_SECONDS / took)
+    return batch
+
+
 def paired_blocks(name, batch, pairs):
+    """Each pair's seconds (unlogged, logged, inside `log`), and the other threads' CPU seconds."""
     step, found, rng = make_step(batch), [], random.Random(0)
-    for pair in range(pairs + 1):
-        times = {}
-        for on in rng.sample([False, True], 2):
-            (place := Path("run", str(pair)).resolve()).mkdir(exist_ok=True)
-            logger = LOGGERS[name](place) if on else None
-            for _ in range(5):  # opening and closing leave the caches cold
-                step()
-            times[on] = block(step, logger.log if on else nothing)
-            if on:
-                logger.close()
-        found.append([times[False][0], *times[True]])
-    return found[1:]
+    logger, warm_up = LOGGERS[name](Path("run").resolve()), 25
+    for pair in range(warm_up + pairs):
+        if pair == warm_up:
+            others = time.process_time() - time.thread_time()
+        order = rng.sample([False, True], 2)
+        times = {on: block(step, logger.log if on else nothing, pair * BLOCK) for on in order}
+        found.append((times[False][0], *times[True]))
+    others = time.process_time() - time.thread_time() - others
+    logger.close()
+    return found[warm_up:], others
+
+
+def added(pairs):
+    return sum(on for _, on, _ in pairs) / sum(off for off, _, _ in pairs) - 1
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pairs", type=int, default=30)
-    pairs, batch, added = parser.parse_args().pairs, 512, {}
-    __import__("torch").set_num_threads(1)
-    for _ in range(2):
-        batch = round(batch * STEP_SECONDS / block(make_step(batch), nothing)[0])
+    parser.add_argument("--pairs", type=int, default=750)
+    pairs, total = parser.parse_args().pairs, {}
+    with own_process() as (process, _):
+        batch = process.submit(batch_for_a_step).result()
     print(f"{pairs} pairs of {BLOCK} steps on one thread, with three tensors and a float a step")
-    print(f"  {'':22}{'step, ms':>9}{'added':>9}{'95% interval':>20}{'inside log':>12}")
-    for name in (OURS, *PEERS):
+    print(f"  {'':22}step, ms   added      95% interval  inside log  other threads   total")
+    for name in ("the floor", OURS, *PEERS):
         with own_process() as (process, _):
-            found = process.submit(paired_blocks, name, batch, pairs).result()
-        ratios = [on / off - 1 for off, on, _ in found]
-        rng, added[name] = random.Random(0), statistics.median(ratios)
-        draws = sorted(statistics.median(rng.choices(ratios, k=pairs)) for _ in range(1000))
-        step, _, inside = (statistics.median(column) for column in zip(*found, strict=True))
+            found, others = process.submit(paired_blocks, name, batch, pairs).result()
+        rng, (off, _, inside) = random.Random(0), map(sum, zip(*found, strict=True))
+        draws = sorted(added(rng.choices(found, k=pairs)) for _ in range(1000))
         interval = f"{draws[25]:+.1%} to {draws[-25]:+.1%}"
+        total[name] = added(found) + others / off
         print(
-            f"  {name:22}{step * 1000:9.1f}{added[name]:+9.1%}{interval:>20}{inside / step:12.2%}",
+            f"  {name:22}{off / pairs / BLOCK * 1000:8.1f}{added(found):+8.1%}{interval:>18}"
+            f"{inside / off:12.2%}{others / off:15.2%}{total[name]:+8.1%}",
             flush=True,
         )
-    print(f"  target: under {TARGET:.0%}, and less than any peer adds")
-    return 0 if added[OURS] < min(TARGET, *map(added.get, PEERS)) else 1
+    print(f"  target: a total under {TARGET:.0%}, and less than any peer's")
+    return 0 if total[OURS] < min(TARGET, *map(total.get, PEERS)) else 1
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from steplog.run.worker import Promise, Worker
 from steplog.sinks.base import Sink
 from steplog.sinks.once import OnceSink
 
-POLL_EVERY = 0.25
+POLL_EVERY = 0.5  # each wake finds the caches cold, and costs more than its records do
 FLUSH_EVERY = 2.0
 _CPU_SHARE = 0.2
 _FLUSH_SHARE = 0.05

@@ -116,7 +116,8 @@ class Store:
         for block in self._points.blocks:
             table = block.whole()
             shapes[block.keys, tuple(table.dtypes)].append(table)
-        merged = [(keys, pl.concat(tables)) for (keys, _), tables in shapes.items()]
+        # In one piece, or each series would later get a joined copy of the index columns.
+        merged = [(keys, pl.concat(tables, rechunk=True)) for (keys, _), tables in shapes.items()]
         long = self._points.long()
         # The tables are now all in memory, and the files that held some of them can go.
         self._points = Points(Block(keys, table) for keys, table in merged)

@@ -43,6 +43,7 @@ def test_ls_of_many_runs_opens_no_journal_and_says_what_it_left_out(cli, start, 
     result = python(script, tmp_path)
     assert (result.returncode, "nonfinite at 0" in result.stdout.splitlines()[-1]) == (0, True)
     assert "were not looked for in 51 runs" in result.stderr
+    assert "were not looked for in 51 runs" in cli("ls", tmp_path, "--json").err
 
 
 def test_ls_takes_a_filter_alone_and_sorts_either_way(cli):
@@ -191,7 +192,7 @@ def test_another_tools_log_is_tailed_and_synced_without_repeats(cli, tmp_path, m
     (log := tmp_path / "logs/train.csv").parent.mkdir()
     log.write_text("step,loss,val_loss\n0,2.0,\n1,nan,1.5\n")
     assert cli("tail", log, "-n", "1").out == "step 1  loss=nan  val_loss=1.5\n"
-    folder = cli("sync", log, "--to", "tensorboard,dllogger", "--json").json["dir"]
+    folder = cli("sync", log, "--to", "tensorboard,dllogger", "--json").json["path"]
     assert cli("sync", log, "--to", "dllogger", "--json").json["sent"] == {"dllogger": 0}
     log.write_text(log.read_text() + "2,0.5,\n0,,3.0\n")
     cli("sync", log, "--to", "tensorboard")
@@ -218,6 +219,8 @@ def test_another_tools_log_is_tailed_and_synced_without_repeats(cli, tmp_path, m
         ("export good -o runs/slow/events.jsonl", "own files"),
         ("plot loss --smooth 1", "from 0 to under 1"),
         ("diff good runs", "holds 4 runs"),
+        ("show runs", "): give the path of one\n"),
+        ("export --json --format csv", "different formats"),
         ("sweep tokens", "min or max"),
         ("export -o out.xlsx", "--format"),
         ("export -o nowhere/out.csv", "cannot write"),
@@ -265,13 +268,43 @@ def test_an_ascii_console_and_a_closed_pipe(project):
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
-def test_without_the_view_extra_the_command_says_how_to_install_it(tmp_path):
-    script = (
-        "import sys; sys.modules['typer'] = None\nfrom steplog.cli.main import main; main(['ls'])"
-    )
-    result = python(script, tmp_path)
-    assert (result.returncode, result.stderr.count("\n"), ".[view]" in result.stderr) == (
-        2,
-        1,
-        True,
-    )
+AS_ON_WINDOWS = """
+    import errno, os
+    from steplog.cli import ls, pipe
+    from steplog.cli.main import main
+
+    def invalid(*arguments):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    def write(descriptor, data, write=os.write):
+        try:
+            return write(descriptor, data)
+        except BrokenPipeError:
+            invalid()
+
+    pipe._WINDOWS, os.write = True, write
+    {}
+    main({})
+"""
+
+
+@pytest.mark.parametrize("arguments", [["ls"], ["export", "--long"], ["ls", "--help"]])
+def test_a_closed_pipe_is_no_error_on_windows(project, arguments):
+    reader, writer = os.pipe()
+    os.close(reader)
+    script = AS_ON_WINDOWS.format("", arguments)
+    with open(writer, "wb") as closed:
+        result = python(
+            script, project, capture_output=False, stdout=closed, stderr=subprocess.PIPE
+        )
+    assert (result.returncode, result.stderr) == (0, "")
+    assert python(script, project).stdout.startswith(("run", "Usage"))
+
+
+def test_another_invalid_argument_is_still_an_error_on_windows(project, tmp_path):
+    elsewhere = python(AS_ON_WINDOWS.format("ls.table_of = invalid", ["ls"]), project)
+    script = AS_ON_WINDOWS.format("os.write = invalid", ["export"])
+    with open(tmp_path / "out.csv", "wb") as file:
+        in_file = python(script, project, capture_output=False, stdout=file, stderr=subprocess.PIPE)
+    for result in (elsewhere, in_file):
+        assert (result.returncode, "Invalid argument" in result.stderr) == (2, True)

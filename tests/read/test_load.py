@@ -95,4 +95,4 @@ def test_a_wrong_path_and_a_missing_extra_are_named(start, tmp_path):
     with pytest.raises(steplog.SteplogError, match="holds no run"):
         steplog.load_run(tmp_path)
     script = "import sys; sys.modules['polars'] = None; steplog.load('.').table()"
-    assert 'pip install ".[view]"' in python(script, tmp_path).stderr
+    assert "reading runs needs the view extra" in python(script, tmp_path).stderr

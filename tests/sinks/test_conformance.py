@@ -217,5 +217,5 @@ def test_a_missing_library_warns_once_or_raises_if_required(tmp_path, name, sink
     result = python(script, tmp_path)
     warning, next_line, *_, error = result.stderr.splitlines()
     assert (result.stdout, next_line.startswith("Traceback")) == ("trained\n", True)
-    assert f'pip install ".[{name}]"' in warning
-    assert f'pip install ".[{name}]"' in error
+    assert f"needs the {name} extra" in warning
+    assert f"needs the {name} extra" in error

@@ -157,7 +157,7 @@ def test_it_needs_neither_torch_nor_tensorboard_nor_numpy(tmp_path):
         sys.modules.update(torch=None, tensorboard=None, numpy=None, PIL=None)
         steplog.init(name="r", sinks=["tensorboard"]).log({"x": 1, "h": steplog.Histogram([1])})
     """
-    assert 'numpy is not installed: run pip install ".[media]"' in python(script, tmp_path).stderr
+    assert "needs the media extra (numpy is not installed)" in python(script, tmp_path).stderr
     assert scalars(tmp_path / "runs/r/tensorboard", "x") == [(0, 1)]
 
 

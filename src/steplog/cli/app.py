@@ -4,9 +4,9 @@ import importlib
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from steplog.read.suggest import UnknownNameError, suggestion
-from steplog.records.version import __version__
 
 # Each is the function of its name in this module of `cli`. Only the one that is run is imported.
 COMMANDS = {
@@ -25,16 +25,38 @@ COMMANDS = {
 }
 
 
-def _version(asked: bool) -> None:
-    if asked:
-        print(f"steplog {__version__}")
-        raise typer.Exit
+class _Command(TyperCommand):
+    """Help that names each value by its metavar, and not by its Python type or range."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        params: list[Any] = self.params
+        arguments = [_usage(p) for p in params if p.param_type_name == "argument"]
+        options = [p for p in params if p.param_type_name == "option" and p.required]
+        return ["[OPTIONS]", *arguments, *(f"{p.opts[0]} {p.metavar}" for p in options)]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        params: list[Any] = self.get_params(ctx)
+        arguments = [(p.metavar, _help(p)) for p in params if p.param_type_name == "argument"]
+        options = [
+            (p.get_help_record(ctx)[0], _help(p)) for p in params if p.param_type_name == "option"
+        ]
+        for title, rows in (("Arguments", arguments), ("Options", options)):
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
+def _usage(argument: Any) -> str:
+    name: str = argument.metavar if argument.required else f"[{argument.metavar}]"
+    return name if argument.nargs == 1 else f"{name}..."
+
+
+def _help(param: Any) -> str:
+    return f"{param.help} Default: {param.default}." if param.default else str(param.help)
 
 
 def _top(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
-    ] = False,
+    # It is declared for the help. `main` answers it before typer is imported.
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
     """Say what happened in training runs: steplog's, and other tools' logs."""
 
@@ -47,5 +69,6 @@ def command_for(first: str | None) -> Any:
     app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings=settings)
     app.callback()(_top)
     for name in [first] if first in COMMANDS else COMMANDS:
-        app.command(name)(getattr(importlib.import_module(f"steplog.cli.{COMMANDS[name]}"), name))
+        module = importlib.import_module(f"steplog.cli.{COMMANDS[name]}")
+        app.command(name, cls=_Command)(getattr(module, name))
     return typer.main.get_command(app)

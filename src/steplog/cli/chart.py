@@ -51,7 +51,7 @@ def chart(
     """Up to MOST_LINES series of finite values, with a legend. With `log`, they are above 0."""
     from steplog.analysis.reduction import extremes
 
-    plotext = require("plotext", "view")
+    plotext = require("plotext", "view", "a chart")
     figure = plotext.figure
     figure.clear()
     plotext.terminal.limit(False, False)

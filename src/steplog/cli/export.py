@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from steplog.cli import options, screen, words
+from steplog.cli import options, pipe, screen, words
 from steplog.journal import files
 from steplog.read.origin import is_journal
 from steplog.read.runset import RunSet
@@ -21,16 +21,23 @@ _SUFFIXES |= {".jsonl": "jsonl", ".ndjson": "jsonl"}
 
 def export(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[DIR | RUN]...", help="Runs, or folders of runs.")
+        list[str] | None,
+        typer.Argument(metavar="RUN", help="A run, or a folder of runs. Default: all in --dir."),
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A file. Else stdout.")
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="The file to write. Default: stdout."),
     ] = None,
     kind: Annotated[
-        Format | None, typer.Option("--format", help="Else the file's suffix, else csv.")
+        Format | None,
+        typer.Option(
+            "--format",
+            metavar="FORMAT",
+            help="csv, parquet or jsonl. Default: FILE's suffix, or csv.",
+        ),
     ] = None,
     long: Annotated[
-        bool, typer.Option("--long/--wide", help="One row a point, or one a step.")
+        bool, typer.Option("--long/--wide", help="One row a point, or one a step. Default: wide.")
     ] = False,
     raw: Annotated[bool, typer.Option("--raw", help="With --long: hidden points too.")] = False,
     folder: options.Within = options.RUNS,
@@ -43,6 +50,8 @@ def export(
     from steplog.cli import export_formats, export_tables
 
     output = None if output == Path("-") else output
+    if as_json and kind not in (None, "jsonl"):
+        raise SteplogError(f"--json and --format {kind} ask for different formats; give one")
     kind = "jsonl" if as_json else kind or _format_of(output)
     if kind == "parquet" and output is None and sys.stdout.isatty():
         raise SteplogError("Parquet is not text; pass -o FILE")
@@ -63,7 +72,7 @@ def export(
         lines = buffer.getvalue().decode().split("\n")[:-1]
         return screen.show([screen.clean(line, len(line)) for line in lines])
     if output is None or (output.exists() and not output.is_file() and not output.is_dir()):
-        with open(output or sys.stdout.fileno(), "wb", closefd=bool(output)) as stream:
+        with output.open("wb") if output else pipe.binary_stdout() as stream:
             return write(tables, stream)
     partial = output.with_name(f".{output.name}.{os.getpid()}")
     try:

@@ -26,15 +26,19 @@ Notes = dict[str, list[Finding]]
 def ls(
     folder: options.Folder = options.RUNS,
     terms: Annotated[
-        list[str] | None, typer.Argument(metavar="[FILTER]...", help="As --where.")
+        list[str] | None, typer.Argument(metavar="FILTER", help="The same as --where.")
     ] = None,
     where: options.Where = None,
     keys: options.Keys = None,
     sort: Annotated[
-        str | None, typer.Option(metavar="KEY", help="A series or a config key.")
+        str | None, typer.Option(metavar="KEY", help="Rank by this series or config key.")
     ] = None,
-    goal: Annotated[Goal | None, typer.Option(help="Lowest or highest first.")] = None,
-    limit: Annotated[int | None, typer.Option("--limit", "-n", min=1, help="The best N.")] = None,
+    goal: Annotated[
+        Goal | None, typer.Option(metavar="min|max", help="Put the lowest or the highest first.")
+    ] = None,
+    limit: Annotated[
+        int | None, typer.Option("--limit", "-n", min=1, metavar="N", help="Show only the best N.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """List runs, best first."""
@@ -52,9 +56,9 @@ def ls(
         screen.note(words.no_run(folder, where or terms))
     else:
         screen.show(grid.table(columns(table, shown, notes)))
-        if unexamined:
-            count = words.plural(unexamined, "run")
-            screen.note(f"spikes and divergences were not looked for in {count}; run steplog check")
+    if unexamined:
+        count = words.plural(unexamined, "run")
+        screen.note(f"spikes and divergences were not looked for in {count}; run steplog check")
 
 
 def table_of(

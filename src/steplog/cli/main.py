@@ -6,13 +6,16 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from steplog.cli.pipe import guard_stdout
 from steplog.records.problems import SteplogError, describe, printable, require
+from steplog.records.version import __version__
 
 MISTAKE = 2
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run one command, and exit."""
+    guard_stdout()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -30,7 +33,10 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _run(arguments: list[str]) -> int:
-    typer = require("typer", "view")
+    if arguments[:1] == ["--version"]:  # it needs no extra
+        print(f"steplog {__version__}")
+        return 0
+    typer = require("typer", "view", "the command line")
     from steplog.cli.app import command_for
     from steplog.cli.screen import reporting
 

@@ -14,17 +14,27 @@ from steplog.read.suggest import UnknownNameError, first_few, suggestion
 from steplog.read.view import RunView
 from steplog.records.problems import SteplogError
 
-Folder = Annotated[Path, typer.Argument(metavar="[DIR]", help="The folder that holds the runs.")]
-Within = Annotated[Path, typer.Option("--dir", "-d", help="Where a run's name is looked up.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that holds the runs.")]
+Within = Annotated[
+    Path, typer.Option("--dir", "-d", metavar="DIR", help="Where names are looked up.")
+]
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A path, or the start of a name.")]
 Where = Annotated[
     list[str] | None,
-    typer.Option("--where", "-w", metavar="FILTER", help="Such as 'lr>=1e-3 state=running'."),
+    typer.Option(
+        "--where",
+        "-w",
+        metavar="FILTER",
+        help="Keep the runs that match, such as 'lr>=1e-3 state=running'.",
+    ),
 ]
 Keys = Annotated[
     list[str] | None,
     typer.Option(
-        "--key", "--keys", "-k", metavar="KEY", help="A series. Repeat it, or use commas."
+        "--key",
+        "-k",
+        metavar="KEY",
+        help="A series, or a pattern such as 'val/*'. Repeat it, or use commas.",
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -27,17 +27,22 @@ def plot(
         str, typer.Argument(metavar="KEY", help="A series, or a pattern such as 'val/*'.")
     ],
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[RUNS]...", help="Runs, or folders of runs.")
+        list[str] | None,
+        typer.Argument(metavar="RUN", help="A run, or a folder of runs. Default: all in --dir."),
     ] = None,
     folder: options.Within = options.RUNS,
     where: options.Where = None,
-    steps: Annotated[str, typer.Option(metavar="FROM:TO", help="Both ends count.")] = ":",
+    steps: Annotated[
+        str | None, typer.Option(metavar="FROM:TO", help="Only these steps, with both ends.")
+    ] = None,
     log: Annotated[bool, typer.Option("--log", help="A logarithmic y axis.")] = False,
-    smooth: Annotated[float, typer.Option(metavar="WEIGHT", help="From 0 to under 1.")] = 0.0,
+    smooth: Annotated[
+        float, typer.Option(metavar="WEIGHT", help="Smooth as TensorBoard does, from 0 to under 1.")
+    ] = 0.0,
     as_json: options.Json = False,
 ) -> None:
     """Draw a series of one or more runs."""
-    span = _span(steps)
+    span = _span(steps or ":")
     if not 0 <= smooth < 1:
         raise SteplogError(
             f"--smooth is a weight from 0 to under 1, such as 0.9, and not {smooth:g}"

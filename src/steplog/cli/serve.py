@@ -19,7 +19,7 @@ def ui(
             min=0,
             max=65535,
             metavar="N",
-            help="By default 7007, or the next free one. With 0, any free one.",
+            help="With 0, any free port. Default: 7007, or the next free one.",
         ),
     ] = None,
     host: Annotated[
@@ -40,7 +40,7 @@ def ui(
     options._must_exist(folder)
     for module in ("polars", "starlette", "uvicorn"):
         if not find_spec(module):  # importing them can wait until the browser is on its way
-            require(module, "view")
+            require(module, "view", "the dashboard")
     document = page.dashboard()
     with address.listen(host, port) as place:
         if port is None and place.port != address.USUAL_PORT:
@@ -56,7 +56,7 @@ def ui(
 
 def report(
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE.html", help="The file to write.")
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The HTML file to write.")
     ],
     folder: options.Folder = options.RUNS,
     where: options.Where = None,

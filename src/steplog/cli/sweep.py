@@ -1,6 +1,5 @@
 """`steplog sweep`."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -18,10 +17,10 @@ _BAR = 20
 def sweep(
     key: Annotated[str, typer.Argument(metavar="KEY", help="The series that judges a run.")],
     folder: options.Folder = options.RUNS,
-    within: Annotated[Path | None, typer.Option("--dir", "-d", help="The same as DIR.")] = None,
     where: options.Where = None,
     goal: Annotated[
-        Literal["min", "max"] | None, typer.Option(help="If the name does not say.")
+        Literal["min", "max"] | None,
+        typer.Option(metavar="min|max", help="Which is better, if KEY's name does not say."),
     ] = None,
     best: Annotated[
         bool, typer.Option("--best", help="Use each run's best value, not its last.")
@@ -29,7 +28,7 @@ def sweep(
     as_json: options.Json = False,
 ) -> None:
     """Show the best run, and the effect of each config key."""
-    runs = options.runs_in(within or folder, where)
+    runs = options.runs_in(folder, where)
     found = analysis.sweep(runs, key, goal=goal, best=best)
     if as_json:
         return screen.show_json(found)

@@ -14,7 +14,10 @@ from steplog.sinks import registry
 
 def sync(
     name: options.RunName,
-    to: Annotated[list[str], typer.Option(metavar="SINKS", help="Such as wandb,tensorboard.")],
+    to: Annotated[
+        list[str],
+        typer.Option(metavar="SINKS", help="Where to send it, such as wandb,tensorboard."),
+    ],
     folder: options.Within = options.RUNS,
     into: Annotated[
         Path | None,
@@ -36,7 +39,7 @@ def sync(
         raise SteplogError(str(error)) from None
     sent = replay.sync(journal, sinks)
     if as_json:
-        return screen.show_json({"run": run.name, "dir": journal, "sent": sent})
+        return screen.show_json({"run": run.name, "path": journal, "sent": sent})
     lines = [f"{sink}: {words.plural(count, 'record')} sent" for sink, count in sent.items()]
     lines.append(f"the run's files are in {journal}")
     return screen.show(list(map(screen.clean, lines)))

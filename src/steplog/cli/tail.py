@@ -26,11 +26,15 @@ _POLL_EVERY = 0.25
 def tail(
     name: options.RunName,
     folder: options.Within = options.RUNS,
-    lines: Annotated[int, typer.Option("--lines", "-n", min=0, help="Begin this far back.")] = 10,
+    lines: Annotated[
+        int, typer.Option("--lines", "-n", min=0, metavar="N", help="Begin N records back.")
+    ] = 10,
     follow: Annotated[
         bool | None,
         typer.Option(
-            "--follow/--no-follow", "-f", help="By default, follow while the run is running."
+            "--follow/--no-follow",
+            "-f",
+            help="Wait for new records. Default: while the run is running.",
         ),
     ] = None,
     keys: options.Keys = None,
@@ -120,7 +124,7 @@ def _as_data(record: types.Record, wanted: list[str] | None) -> dict[str, Any] |
             data = {"type": "end", "state": state}
         case _:
             return None
-    return data | {"time": datetime.fromtimestamp(record.time, UTC) if record.time else None}
+    return data | {"timestamp": datetime.fromtimestamp(record.time, UTC) if record.time else None}
 
 
 def _is_wanted(key: str, wanted: list[str] | None) -> bool:
@@ -135,7 +139,8 @@ def _plain(value: Any) -> Any:
 
 
 def _as_line(data: dict[str, Any]) -> str:
-    when = screen.paint(words.moment(data["time"])[-8:] + "  ", "dim") if data["time"] else ""
+    moment = data["timestamp"]
+    when = screen.paint(words.moment(moment)[-8:] + "  ", "dim") if moment else ""
     if data["type"] == "metric":
         pairs = (
             f"{screen.paint(screen.clean(key) + '=', 'dim')}"

@@ -32,7 +32,7 @@ def watch(
     where: options.Where = None,
     keys: options.Keys = None,
     interval: Annotated[
-        float, typer.Option(min=0.1, max=86_400, help="Seconds between looks.")
+        float, typer.Option(min=0.1, max=86_400, metavar="SECONDS", help="The time between looks.")
     ] = 2.0,
     log: Annotated[bool, typer.Option("--log", help="Logarithmic y axes.")] = False,
     notify: Annotated[
@@ -40,14 +40,17 @@ def watch(
         typer.Option(
             metavar="URL",
             envvar="STEPLOG_NOTIFY_URL",
-            help="A webhook to tell of runs that stall or are killed.",
+            help="A webhook to tell of stalled and killed runs. Default: $STEPLOG_NOTIFY_URL.",
         ),
     ] = None,
     shape: Annotated[
-        Shape | None, typer.Option(help="The webhook's kind, if its URL does not say.")
+        Shape | None,
+        typer.Option(metavar="SHAPE", help="json, slack or discord, if the URL does not say."),
     ] = None,
     once: Annotated[bool, typer.Option("--once", help="Look once, and exit.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="As ls, a line for each change.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the JSON of ls, a line for each change.")
+    ] = False,
 ) -> None:
     """Follow the table of runs and their charts, until Ctrl-C."""
     notifier = Notifier(notify, shape) if notify else None

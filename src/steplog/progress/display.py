@@ -4,6 +4,8 @@ import contextlib
 import os
 import shlex
 import subprocess
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
 
@@ -14,6 +16,8 @@ from steplog.progress.printed import Printed, as_block, as_line
 from steplog.records.problems import at_step, printable
 
 STYLES = ("auto", "bar", "lines", "blocks")
+
+_VIEW_EXTRA = ("typer", "polars", "plotext", "starlette", "uvicorn")
 
 
 class Display(Protocol):
@@ -46,6 +50,8 @@ def closing_summary(
         f"  read  steplog show {_argument(folder)}",
         f"  view  steplog ui {_argument(folder.parent)}",
     ]
+    if not all(sys.modules.get(name) or find_spec(name) for name in _VIEW_EXTRA):
+        lines.append("        (both need the view extra, and will say how to install it)")
     if tensorboard:
         lines.append(f"    or  tensorboard --logdir {_argument(tensorboard)}")
     return "".join(f"{printable(line, 4096)}\n" for line in lines)

@@ -92,7 +92,7 @@ def _log_at(place: Path) -> Log:
     if len(found) != 1 and len(own) != 1:
         names = [os.path.relpath(log.path, place) for log in found if isinstance(log, Log)]
         listed = first_few(names, 3)
-        reason = f"{len(found)} runs ({listed}): name one, or use load" if found else "no run"
+        reason = f"{len(found)} runs ({listed}): give the path of one" if found else "no run"
         raise SteplogError(f"{place} holds {reason}")
     if isinstance(only := (own or found)[0], Exception):
         raise only

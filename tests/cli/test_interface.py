@@ -1,0 +1,120 @@
+"""What scripts rely on. Flags and fields may be added here, but never renamed or removed."""
+
+import re
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from steplog.cli.app import COMMANDS, command_for
+
+DOCS = (Path(__file__).parents[2] / "docs/cli.md").read_text("utf-8").partition("\n## JSON\n")[2]
+
+INTERFACE = {
+    "ls": ("[DIR] [FILTER]...", "--where -w --key -k --sort --goal --limit -n --json"),
+    "show": ("RUN", "--dir -d --key -k --all --json"),
+    "check": ("[DIR]", "--where -w --json"),
+    "plot": ("KEY [RUN]...", "--dir -d --where -w --steps --log --smooth --json"),
+    "watch": ("[DIR]", "--where -w --key -k --interval --log --notify --shape --once --json"),
+    "tail": ("RUN", "--dir -d --lines -n --follow -f --no-follow --key -k --json"),
+    "diff": ("A B", "--dir -d --json"),
+    "sweep": ("KEY [DIR]", "--where -w --goal --best --json"),
+    "export": (
+        "[RUN]...",
+        "--output -o --format --long --wide --raw --dir -d --where -w --key -k --json",
+    ),
+    "sync": ("RUN --to SINKS", "--to --dir -d --into --json"),
+    "ui": ("[DIR]", "--port --host --allow-host --no-open"),
+    "report": ("[DIR] --output FILE", "--output -o --where -w"),
+}
+
+RUN = "name path format state step total_steps tags config summary findings"
+FINDING = "run kind severity key step message"
+
+# By command, the fields at each path into its JSON. Every item of a list has them.
+FIELDS = {
+    "ls": {"": f"{RUN} varying", "findings": FINDING},
+    "watch --once": {"": f"{RUN} varying"},
+    "show wild": {
+        "": f"{RUN} series attempts ledger alerts provenance",
+        "findings": FINDING,
+        "series.loss": "goal last best",
+        "series.loss.last": "step value",
+        "series.loss.best": "step value",
+        "attempts": "number state host start end seconds first_step last_step steps_redone "
+        "config_changes traceback",
+        "ledger": "active_seconds between_seconds lost_seconds steps_redone useful_fraction",
+        "alerts": "step message",
+    },
+    "check": {"": FINDING},
+    "plot loss": {"": "run key step value"},
+    "plot loss --smooth=0.5": {"": "run key step value smoothed"},
+    "diff good resumed": {
+        "": "runs states only_in config git packages command setting metrics",
+        "metrics": "key steps values better",
+    },
+    "sweep tokens --goal=max": {
+        "": "key goal of runs best seed_keys ignored_keys noise effects groups unfinished",
+        "best": "run value config",
+        "effects": "keys levels runs size sizes best at_edge verdict",
+        "effects.levels": "config mean runs nonfinite",
+        "groups": "config runs mean std nonfinite",
+        "unfinished": "run state step value",
+    },
+}
+
+
+def objects_at(data, path):
+    if isinstance(data, list):
+        return [found for item in data for found in objects_at(item, path)]
+    first, _, rest = path.partition(".")
+    return objects_at(data[first], rest) if path else [data]
+
+
+def assert_documented_fields(objects, fields):
+    assert {frozenset(each) for each in objects} == {frozenset(fields.split())}
+    assert [field for field in fields.split() if f"`{field}`" not in DOCS] == []
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_keeps_its_flags_and_has_plain_help(cli, name):
+    usage, flags = INTERFACE[name]
+    options = [p for p in command_for(name).commands[name].params if p.param_type_name == "option"]
+    assert {flag for p in options for flag in (*p.opts, *p.secondary_opts)} == {*flags.split()}
+    text = cli(name, "--help").out
+    assert text.splitlines()[0] == f"Usage: steplog {name} [OPTIONS] {usage}"
+    assert not re.search(r"<\w|\{|x[<>]=|None", text)
+
+
+@pytest.mark.parametrize("arguments", FIELDS)
+def test_json_keeps_its_fields(cli, arguments):
+    data = cli(*arguments.split(), "--json").json
+    for path, fields in FIELDS[arguments].items():
+        assert_documented_fields(objects_at(data, path), fields)
+
+
+def test_tail_keeps_its_fields(cli, start):
+    with start(name="r", resume=True, config={"lr": 1}) as run:
+        run.log({"loss": 1}, step=5)
+    with start(name="r", resume=True, resume_step=2) as run:
+        run.alert("hot")
+    records = cli("tail", run.dir, "--json").json_lines
+    own = {"metric": "kind step values", "config": "config", "resume": "attempt"}
+    own |= {"rewind": "step", "alert": "step message", "end": "state"}
+    assert {record["type"] for record in records} == {*own}
+    for record in records:
+        assert_documented_fields([record], f"type timestamp {own[record['type']]}")
+        assert datetime.fromisoformat(record["timestamp"]).utcoffset() == timedelta(0)
+
+
+def test_export_and_sync_keep_their_fields(cli, start):
+    with start() as run:
+        run.log({"loss": 1.5, "phase": "warm"})
+    (wide,) = cli("export", run.dir, "--json").json_lines
+    assert {*wide} == {"run", "step", "loss", "phase"}
+    long = cli("export", run.dir, "--long", "--json").json_lines
+    shared = {"run", "key", "step", "elapsed", "time"}
+    assert [{*row} for row in long] == [shared | {"value"}, shared | {"text"}]
+    assert datetime.fromisoformat(long[0]["time"]).utcoffset() == timedelta(0)
+    sent = cli("sync", run.dir, "--to=dllogger", "--json").json
+    assert_documented_fields([sent], "run path sent")

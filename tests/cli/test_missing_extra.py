@@ -65,12 +65,13 @@ def test_an_install_from_a_path_is_extended_from_it(hint, tmp_path):
         {"url": "https://example.org/a.git?token=secret", **GIT},
         {"url": "https://example.org/secret/steplog.whl", "archive_info": {}},
         {"url": "file:///gone/steplog.whl", "archive_info": {}},
+        {"url": "file:///", **GIT},
         {"url": 1},
         [],
         None,
     ],
 )
-def test_a_source_that_is_secret_gone_or_unknown_gives_the_libraries(hint, origin):
+def test_a_source_that_is_secret_or_unusable_gives_the_libraries(hint, origin):
     assert hint(origin) == [*PIP, *LIBRARIES]
 
 

@@ -86,6 +86,8 @@ def _from_source(direct_url: str | None, extra: str) -> list[str] | None:
         if url.scheme == "file" and not os.path.exists(url2pathname(url.path)):
             return None
         if vcs := origin.get("vcs_info"):
+            if not url.netloc:  # older pips refuse `steplog @ git+file:///path`
+                return None
             place = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
             return [f"steplog[{extra}] @ {place}" + (f"#subdirectory={folder}" if folder else "")]
         if url.scheme != "file" or folder:

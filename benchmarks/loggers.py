@@ -74,8 +74,15 @@ class Steplog(Floor):
     def __init__(self, folder):
         import steplog
 
-        run = steplog.init(folder, sinks=self.sinks)
+        run = steplog.init(folder, sinks=self.sinks, strict=True)
         self.log, self.close = run.log, lambda: run.close(timeout=None)
+
+    @classmethod
+    def verify(cls, folder, records):
+        """A figure counts only if the work was done."""
+        assert cls.stored(folder) == records, "the journal lacks records"
+        events = sum(path.read_bytes().count(b"\n\x04loss") for path in folder.rglob("*tfevents*"))
+        assert events >= records * len(cls.sinks), "the event file lacks records"
 
 
 class SteplogWithTensorBoard(Steplog):
@@ -124,9 +131,9 @@ class WandB:
     def stored(folder):
         from wandb.proto.wandb_internal_pb2 import Record
 
-        from steplog.sinks.wandb.stored import _whole_records
+        from steplog.sinks.wandb.stored import whole_records
 
-        whole = (data for path in folder.rglob("*.wandb") for data in _whole_records(path))
+        whole = (data for path in folder.rglob("*.wandb") for data in whole_records(path))
         return sum(Record.FromString(data).HasField("history") for data in whole)
 
 

@@ -7,6 +7,7 @@ of the rounds' own ratios, so that the machine's drift cancels.
 import argparse
 import contextlib
 import os
+import random
 import shutil
 import statistics
 import subprocess
@@ -21,10 +22,11 @@ from rows import make_rows
 
 CASES = [(10, "floats"), (10, "tensors"), (1000, "floats"), (1000, "tensors")]
 SECONDS = 1.0
-BEFORE_KILL = (550, 0.01)  # records, and the seconds between them. CSVLogger writes every 100
+KILLED_AFTER = random.Random(0).sample(range(100, 400), 5)  # records, at 100 a second
 BACKLOG = 200_000
 STARTS = {
     "steplog": "import steplog; steplog.init('run')",
+    "steplog + TensorBoard": "import steplog; steplog.init('run', sinks=['tensorboard'])",
     "Lightning CSVLogger": "from lightning.fabric.loggers import CSVLogger as C; C('.').experiment",
     "SummaryWriter": "from torch.utils.tensorboard import SummaryWriter as S; S('run')",
     "W&B offline": "import wandb; wandb.init(mode='offline')",
@@ -57,6 +59,8 @@ def burst(name, keys, kind, seconds, backlog=0, pause=0):
             time.sleep(pause)
     logger.close()
     took, size, count = clock() - start, size_below(folder.parent) - size, len(calls)
+    if name in OURS:
+        logger.verify(folder, backlog + count)
     shutil.rmtree(folder)
     os.sync()  # or the next logger's fsync would pay for this one's files
     if not calls:
@@ -130,27 +134,27 @@ def start_ms(code):
         return float(Path(folder, "result").read_text()) * 1000
 
 
-def log_and_wait(name):
-    rows, logger = make_rows(BEFORE_KILL[0]), LOGGERS[name](Path("run").resolve())
+def log_and_wait(name, count):
+    rows, logger = make_rows(count), LOGGERS[name](Path("run").resolve())
     for step, row in enumerate(rows):
-        time.sleep(BEFORE_KILL[1])
+        time.sleep(0.01)
         logger.log(row, step)
     Path("logged").touch()
     time.sleep(60)
 
 
-def lost_to_a_kill(name):
+def lost_to_a_kill(name, count):
     """As a scheduler does it: the job, and any helper process that it started."""
     with own_process() as (process, folder):
         job = psutil.Process(process.submit(os.getpid).result())
-        logging = process.submit(log_and_wait, name)
+        logging = process.submit(log_and_wait, name, count)
         while not (folder / "logged").exists():
             if logging.done():
                 logging.result()
             time.sleep(0.002)
         for each in [job, *job.children(recursive=True)]:
             each.kill()
-        return BEFORE_KILL[0] - LOGGERS[name].stored(folder / "run")
+        return count - LOGGERS[name].stored(folder / "run")
 
 
 def starts_and_kills(rounds):
@@ -158,10 +162,13 @@ def starts_and_kills(rounds):
     for _ in range(rounds):
         for name, code in STARTS.items():
             found[name].append(start_ms(code))
-    print(f"\nImport and open, in ms; records lost to kill -9, of {BEFORE_KILL[0]} at 100 a second")
+    print(f"\nImport and open, in ms; records lost to kill -9 after {sorted(KILLED_AFTER)} records")
+    lost = {name: [lost_to_a_kill(name, count) for count in KILLED_AFTER] for name in found}
     for name, times in found.items():
-        print(f"  {name:22}{statistics.median(times):12,.0f}{lost_to_a_kill(name):12,}")
-    return target("steplog's start to W&B's", found["steplog"], found["W&B offline"], 0.1, False)
+        span = " to ".join(map(str, sorted({min(lost[name]), max(lost[name])})))
+        print(f"  {name:22}{statistics.median(times):12,.0f}{span:>12}")
+    quick = target("steplog's start to W&B's", found["steplog"], found["W&B offline"], 0.1, False)
+    return quick and not any(any(lost[name]) for name in OURS)
 
 
 def main():

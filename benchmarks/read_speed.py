@@ -17,6 +17,7 @@ from rows import make_rows
 
 import steplog
 
+GROWTH_TARGET = 1.2  # no faster than the data, with room for noise
 READERS = {
     "loop": "[json.loads(line) and None for line in open(path + '/metrics.jsonl')]",
     "steplog": "steplog.load_run(path).history()",
@@ -64,7 +65,7 @@ def journal(folder, records, rounds):
     print(f"  cold            {cold:7.2f} s  {ratios[0]:5.1f} times faster (target 4)")
     print(f"  cached          {warm:7.2f} s  {ratios[1]:5.1f} times faster (target 50)")
     print(f"  peak memory     {memory:7.2f} times the file (target: under 2)")
-    return ratios[0] >= 4 and ratios[1] >= 50 and memory < 2
+    return ratios[0] >= 4 and ratios[1] >= 50 and memory < 2, cold / records
 
 
 def listing(folder, rounds):
@@ -93,10 +94,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, nargs="*", default=[1_000_000, 10_000_000])
     args = parser.parse_args()
-    met = []
+    met, a_record = [], []
     for number, records in enumerate(args.records):
         with tempfile.TemporaryDirectory() as folder:
-            met.append(journal(Path(folder), records, 1 if number else 3))
+            in_time, seconds = journal(Path(folder), records, 3 if number else 5)
+        a_record.append(seconds)
+        growth = seconds / a_record[0]
+        if number:
+            print(f"  a record takes {growth:.2f} times as long as above (target {GROWTH_TARGET})")
+        met.append(in_time and growth <= GROWTH_TARGET)
     with tempfile.TemporaryDirectory() as folder:
         met.append(listing(Path(folder), 7))
     return 0 if all(met) else 1

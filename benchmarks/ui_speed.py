@@ -101,7 +101,7 @@ def cached(folder, cache):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     rounds = parser.parse_args().rounds
     # As an install does, and as TensorBoard's has had.
     compileall.compile_dir(Path(steplog.__file__).parent, quiet=1)
@@ -134,9 +134,12 @@ def main():
     for name, each in times.items():
         print(f"  {name:40} {statistics.median(each):6.2f} s ({min(each):.2f} to {max(each):.2f})")
     theirs, ours, _, ours_cached, large_cached, *_ = times.values()
-    sooner = statistics.median(a / b for a, b in zip(theirs, ours, strict=True))
+    ratios = [a / b for a, b in zip(theirs, ours, strict=True)]
+    sooner, spread = statistics.median(ratios), f"{min(ratios):.1f} to {max(ratios):.1f}"
     longer = statistics.median(a / b for a, b in zip(large_cached, ours_cached, strict=True))
-    print(f"  {sooner:.1f} times sooner than TensorBoard, target {SOONER_TARGET} or more")
+    print(
+        f"  {sooner:.1f} times sooner than TensorBoard ({spread}), target {SOONER_TARGET} or more"
+    )
     print(f"  100 long runs take {longer:.1f} times as long as 8, target {LARGE_TARGET} or less")
     return 0 if sooner >= SOONER_TARGET and longer <= LARGE_TARGET else 1
 

@@ -59,7 +59,7 @@ def _count_row(count: Count, width: int, glyphs: str, inner: bool) -> "Text":
 class TerminalBar:
     """Redraws at the bottom of the terminal, and leaves its last state in the scrollback."""
 
-    interval = 0.2
+    interval = 0.5  # a drawing takes about a millisecond, with the GIL
 
     def show(self, snapshot: Snapshot) -> None:
         FOOTER.show(self, self._render(snapshot))

@@ -16,6 +16,7 @@ lint: $(DEV)/installed $(MODULES)
 	$(DEV)/bin/ruff check
 	$(DEV)/bin/ruff format --check
 	$(DEV)/bin/mypy
+	$(DEV)/bin/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(DEV)/bin/lint-imports
 	cd web && $(IN_DEV) npm run --silent check
 

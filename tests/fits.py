@@ -113,7 +113,7 @@ def trainer(*callbacks, package="lightning", **options):
 def fit(bar, train, val=None, *, model=None, ckpt_path=None, others=(), **options):
     """Fit with `bar` on the model's clock. A number stands for a loader of that length."""
     model = model or MODELS[options.get("package", "lightning")]()
-    bar.clock = model.clock
+    bar._clock = model.clock
     train, val = (Sized(data) if isinstance(data, int) else data for data in (train, val))
     fitter = trainer(bar, *others, **options)
     fitter.fit(model, train, val, ckpt_path=ckpt_path)

@@ -1,37 +1,69 @@
-"""The public names. A program written against a release must keep working, so these only grow."""
+"""The public names and arguments. A program written against a release must keep working.
 
+So a line of `public.txt` may be added, or gain an optional argument, and is never removed.
+"""
+
+import ast
 import importlib
+import inspect
+import textwrap
+from pathlib import Path
 
-import pytest
-
-PUBLIC = {
-    "steplog": """Histogram Image Mean Run RunSet RunView Sink SteplogError Table Text Throughput
-        __version__ init load load_run reduce setup_logging sync""",
-    "steplog.sinks": """AlertRecord ConfigRecord DLLoggerSink EndRecord MLflowSink MetricRecord
-        Record ResumeRecord RewindRecord RunInfo Sink TensorBoardSink WandBSink WebhookSink""",
-    "steplog.testing": "MemorySink",
-    "steplog.integrations.lightning": "SteplogLogger SteplogProgress",
-    "steplog.integrations.transformers": "SteplogCallback",
-    "steplog.integrations.accelerate": "SteplogTracker",
-}
-MEMBERS = {
-    "Run": """alert close define dir flush is_main log log_config name rewind step track watch""",
-    "RunSet": "count filter index table",
-    "RunView": """alerts attempts best config damage dir findings goal history keys last objects
-        ranks refresh series state step summary system tags total_steps""",
-    "Mean": "pop update value weight",
-    "Throughput": "paused rates update",
-}
+MODULES = (
+    "steplog",
+    "steplog.sinks",
+    "steplog.testing",
+    "steplog.integrations.lightning",
+    "steplog.integrations.transformers",
+    "steplog.integrations.accelerate",
+    "steplog.compat",
+)
+ONLY_RETURNED = {"Alert", "AttemptView", "Finding", "Run", "RunSet", "RunView", "SteplogError"}
+ON_LIGHTNING = ("DLLogger", "EmojiProgressReporter", "MyTQDMProgressBar", "ProgressReporter")
 
 
-@pytest.mark.parametrize("name", PUBLIC)
-def test_a_module_exports_exactly_its_public_names(name):
-    module = importlib.import_module(name)
-    assert sorted(module.__all__) == sorted(PUBLIC[name].split())
-    assert all(hasattr(module, each) for each in module.__all__)
+def arguments(function):
+    """As in its signature, with `=` for any default."""
+    each = [
+        p.replace(annotation=p.empty, default=p.empty if p.default is p.empty else ...)
+        for p in inspect.signature(function).parameters.values()
+        if p.name != "self"
+    ]
+    return str(inspect.Signature(each)).replace("Ellipsis", "")
 
 
-@pytest.mark.parametrize("name", MEMBERS)
-def test_a_class_has_exactly_its_public_members(name):
-    members = dir(getattr(importlib.import_module("steplog"), name))
-    assert [each for each in members if not each.startswith("_")] == MEMBERS[name].split()
+def attributes(cls):
+    """Those that the class defines, and those that its methods set."""
+    nodes = ast.walk(ast.parse(textwrap.dedent(inspect.getsource(cls))))
+    stored = (n for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store))
+    assigned = (n.attr for n in stored if ast.unparse(n.value) == "self")
+    return {*vars(cls), *inspect.get_annotations(cls), *assigned}
+
+
+def members(cls):
+    """Without those that a framework's base class asks for."""
+    own = [base for base in cls.__mro__ if base.__module__.startswith("steplog")]
+    theirs = {name for base in cls.__mro__ if base not in own for name in vars(base)}
+    names = set().union(*map(attributes, own)) - theirs
+    return sorted(name for name in names if not name.startswith("_"))
+
+
+def line(name, value):
+    return name + (arguments(value) if inspect.isfunction(value) or inspect.ismethod(value) else "")
+
+
+def surface():
+    for path in MODULES:
+        module = importlib.import_module(path)
+        yield path
+        for name in [*module.__all__, *(ON_LIGHTNING if path == "steplog.compat" else ())]:
+            if not inspect.isclass(value := getattr(module, name)):
+                yield f"  {line(name, value)}"
+                continue
+            yield f"  {name}{'' if name in ONLY_RETURNED else arguments(value)}"
+            for member in members(value):
+                yield f"    {line(member, getattr(value, member, None))}"
+
+
+def test_the_public_names_and_arguments_are_those_on_the_list():
+    assert list(surface()) == Path(__file__).with_name("public.txt").read_text().splitlines()

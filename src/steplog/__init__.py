@@ -14,18 +14,25 @@ from steplog.run.start import init
 from steplog.sinks.base import Sink
 
 if TYPE_CHECKING:
+    from steplog.analysis.finding import Finding
     from steplog.monitors.throughput import Throughput
+    from steplog.read.attempts import AttemptView
     from steplog.read.find import load, load_run
     from steplog.read.runset import RunSet
-    from steplog.read.view import RunView
+    from steplog.read.stats import Point
+    from steplog.read.view import Alert, RunView
     from steplog.replay import sync
     from steplog.run.collective import reduce
     from steplog.run.pylog import setup_logging
 
 __all__ = [
+    "Alert",
+    "AttemptView",
+    "Finding",
     "Histogram",
     "Image",
     "Mean",
+    "Point",
     "Run",
     "RunSet",
     "RunView",
@@ -47,6 +54,10 @@ if not TYPE_CHECKING:
     __getattr__ = lazy_names(
         __name__,
         {
+            "Alert": "read.view",
+            "AttemptView": "read.attempts",
+            "Finding": "analysis.finding",
+            "Point": "read.stats",
             "load": "read.find",
             "load_run": "read.find",
             "RunSet": "read.runset",

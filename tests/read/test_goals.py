@@ -23,6 +23,9 @@ def test_define_wins_over_the_name_and_the_best_value_is_finite(start):
         run.log({"loss": value, "lr": value})
     view = steplog.load_run(run.dir)
     assert (view.best("loss"), view.best("lr"), view.best("lr", "min")) == ((1, 3), None, (0, 1))
+    for goal in ("maximum", "last"):
+        with pytest.raises(ValueError, match="'min' or 'max'"):
+            view.best("loss", goal)
 
 
 def test_splits_of_one_metric_belong_together_and_losses_come_first():

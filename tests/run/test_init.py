@@ -113,6 +113,20 @@ def test_the_users_global_state_is_left_alone(start):
         assert state() == before
 
 
+def test_logging_and_reading_open_no_connection(tmp_path):
+    script = """
+        import sys
+        seen = set()
+        sys.addaudithook(lambda event, _: event.startswith("socket.") and seen.add(event))
+        with steplog.init(sinks=["tensorboard", "dllogger"]) as run:
+            run.log({"loss": 1.0})
+            run.alert("a note")
+        steplog.load_run(run.dir).findings()
+        print(*seen)
+    """
+    assert python(script, tmp_path).stdout.split() == ["socket.gethostname"]
+
+
 def test_importing_and_logging_load_no_heavy_library(tmp_path):
     script = """
         import sys

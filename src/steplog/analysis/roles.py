@@ -73,7 +73,7 @@ def roles_of(keys: Sequence[str], goal: Callable[[str], Goal | None]) -> Roles:
         objectives=whole or (steady if steady == losses else []),
         validation={key: goals[key] for key in held_out[:MOST_JUDGED]},
         gradients=[key for key in keys if is_gradient(key) and not is_watched(key)][:2],
-        rates=[key for key in keys if is_rate(key)][:MOST_JUDGED],
+        rates=[key for key in keys if is_learning_rate(key)][:MOST_JUDGED],
         reinforcement=reinforcement,
     )
 
@@ -100,7 +100,7 @@ def is_watched(key: str) -> bool:
     return key.startswith("watch")
 
 
-def is_rate(key: str) -> bool:
+def is_learning_rate(key: str) -> bool:
     """Whether it names a learning rate."""
     parts = words(key)
     return "lr" in parts or "lrate" in parts or "learningrate" in "".join(parts)

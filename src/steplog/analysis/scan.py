@@ -7,10 +7,10 @@ import polars as pl
 
 from steplog.analysis import audit
 from steplog.analysis.causes import curve_notes
-from steplog.analysis.crew import Crew
 from steplog.analysis.detect import nonfinite, pace
 from steplog.analysis.detect.curve import Curve
 from steplog.analysis.digest import Digest, Note
+from steplog.analysis.ranks import Ranks
 from steplog.analysis.roles import Roles, roles_of
 from steplog.read.goals import is_timing, split_of
 from steplog.read.store import Store
@@ -24,22 +24,22 @@ def scan(run: RunView) -> Digest:
     series = {key: run._numbers(key) for key in run.keys}
     series = {key: rows for key, rows in series.items() if rows.height}
     roles = roles_of(list(series), run.goal)
-    crew = Crew(run) if attempts and len(run._ranks) > 1 else None
+    ranks = Ranks(run) if attempts and len(run._ranks) > 1 else None
 
     @cache
     def curve(key: str) -> Curve:
         return Curve.of(key, series[key]["step"], series[key]["value"])
 
     lapse, undone = _lapses(series, store, roles)
-    if crew and not (lapse and lapse.severity == "error"):
-        lapse = crew.lapse() or lapse
+    if ranks and not (lapse and lapse.severity == "error"):
+        lapse = ranks.lapse() or lapse
     mismatches = audit.mismatches(run, store, roles)
     notes = [
         *curve_notes(roles, curve, lapse, mismatches),
         *mismatches,
         undone,
         _slowdown(series, roles),
-        crew.straggler() if crew else None,
+        ranks.straggler() if ranks else None,
         _damage(run),
     ]
     # An attempt that was closed has its last step in its end event, and cannot stall.
@@ -50,7 +50,7 @@ def scan(run: RunView) -> Digest:
         "reached": [each.last_step for each in run._stretches]
         if unclosed
         else [None] * len(attempts),
-        "ranks": crew.last_steps() if crew else {},
+        "ranks": ranks.last_steps() if ranks else {},
     }
 
 

@@ -47,7 +47,7 @@ def sweep(
             entry = {"run": run.name, "state": run.state, "step": run.step}
             unfinished.append(entry | {"value": point and point.value})
     configs = {run.name: dict(leaves(run.config)) for run in runs if run.name in results}
-    factors, seeds, ignored = _factors(configs)
+    factors, seeds, ignored = factors_of(configs)
     finite = [name for name, value in results.items() if math.isfinite(value)]
     # Sums and differences of results near the largest float overflow, so those get a larger unit.
     unit = _HUGE_UNIT if any(abs(results[name]) > _HUGE for name in finite) else 1.0
@@ -79,7 +79,7 @@ def sweep(
     }
 
 
-def _factors(configs: Configs) -> tuple[list[list[str]], list[str], list[str]]:
+def factors_of(configs: Configs) -> tuple[list[list[str]], list[str], list[str]]:
     """The keys that vary, with those that only vary together as one; the seeds; mere labels."""
     together: dict[tuple[int, ...], list[str]] = defaultdict(list)
     seeds, labels = [], []

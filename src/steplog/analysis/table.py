@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from steplog.read.goals import Goal, by_importance, is_rate, metric_of
+from steplog.read.goals import Goal, by_importance, is_speed, metric_of
 from steplog.read.view import RunView
 from steplog.records.names import leaves
 
@@ -91,7 +91,7 @@ def short_names(keys: Sequence[str]) -> dict[str, str]:
 def _ranked(runs: Sequence[RunView], metrics: Sequence[str], goal: Goal | None) -> list[RunView]:
     if not metrics:
         return list(runs)
-    goal = goal or goal_of(runs, metrics[0]) or ("max" if is_rate(metrics[0]) else "min")
+    goal = goal or goal_of(runs, metrics[0]) or ("max" if is_speed(metrics[0]) else "min")
     sign = -1 if goal == "max" else 1
 
     def rank(run: RunView) -> tuple[int, float]:

@@ -55,7 +55,7 @@ class DLLogger(*bases("loggers.Logger")):  # type: ignore[misc]
         if not on_rank0():
             return
         if self._file:
-            self._sink(self._file).connect()
+            self._sink(self._file)._connect()
         elif not stdout:
             self._warn("it has neither stdout nor a json_file, and logs nothing")
 
@@ -108,7 +108,7 @@ class DLLogger(*bases("loggers.Logger")):  # type: ignore[misc]
             console.write(console_line(now, step, data, {}), "stdout")
         if data and self._file:
             if not (self._pump and self._pump.is_open):  # a fork leaves its copy closed
-                send = self._sink(self._file).send
+                send = self._sink(self._file)._send
                 name = f"DLLogger's {self._file}"
                 self._pump = Pump(name, send, lambda state: None, self._problems, batch=256)
             record = MetricRecord(0, now, now - self._started, "train", step, data)
@@ -117,7 +117,7 @@ class DLLogger(*bases("loggers.Logger")):  # type: ignore[misc]
     def _sink(self, file: Path) -> DLLoggerSink:
         """The sink with no journal behind it. It is never opened, so it keeps no cursor."""
         sink = DLLoggerSink(file)
-        sink.run = RunInfo(
+        sink._run = RunInfo(
             name=self.name,
             id="",
             dir=file.parent,

@@ -36,7 +36,7 @@ class ProgressReporter(TrackedProgress):
 
     def _show_start(self, loop: Loop) -> None:
         self._reported[loop.kind] = loop.done
-        self._paces[loop.kind] = Pace(self.clock)
+        self._paces[loop.kind] = Pace(self._clock)
         if loop.kind == "train":
             data = self._name("data_name", "Unknown Data")
             experiment = self._name("exp_name", wording.UNNAMED)
@@ -51,7 +51,7 @@ class ProgressReporter(TrackedProgress):
             early = interval > max(_EARLY_BATCHES) and loop.done in _EARLY_BATCHES
             if early or loop.done % interval == 0 or loop.done == loop.total:
                 self._report(loop)
-        elif (pace := self._paces.setdefault(loop.kind, Pace(self.clock))).due:
+        elif (pace := self._paces.setdefault(loop.kind, Pace(self._clock))).due:
             pace.printed()
             self._report(loop)
         elif loop.done in _EARLY_BATCHES:

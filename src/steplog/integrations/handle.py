@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from steplog.integrations import finding
+from steplog.integrations import locate
 from steplog.integrations.options import Options
 from steplog.integrations.sparing import Extent, spare
 from steplog.integrations.watches import Watches
@@ -141,7 +141,7 @@ class Handle:
             self._id = read_attempts(run.dir)[0].start["run_id"]
             if not name and self.asked not in (None, run.name):
                 with recorder.journal.lock:
-                    recorder.journal.event(finding.ASKED, name=self.asked)
+                    recorder.journal.event(locate.ASKED, name=self.asked)
             self._leave_note()
         while self._configs:
             self.log_config(self._configs.pop(0))
@@ -221,7 +221,7 @@ class Handle:
         usable.sort(key=lambda stamp: (stamp["run_id"] != own, stamp.get("asked") != self.asked))
         for stamp in usable:
             if stamp["run_id"] != own or (self._writer and not evaluating):
-                if (found := finding.by_stamp(self.parent, stamp)) is None:
+                if (found := locate.by_stamp(self.parent, stamp)) is None:
                     continue
                 self.start_afresh()
                 self._name, self._id = found[0], stamp["run_id"]

@@ -47,7 +47,7 @@ def guess_goal(key: str) -> Goal | None:
     return None if _MAX.isdisjoint(parts) else "max"
 
 
-def is_rate(key: str) -> bool:
+def is_speed(key: str) -> bool:
     """Whether it names a speed, of which more is better."""
     parts = words(key)
     return not _RATES.isdisjoint(parts) or ("per" in parts and parts[-1] in ("sec", "second"))

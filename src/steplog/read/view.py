@@ -1,6 +1,7 @@
 """One stored run."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,17 @@ from steplog.records.types import AlertRecord
 if TYPE_CHECKING:
     import polars as pl
 
-    from steplog.analysis.findings import Finding  # type: ignore[attr-defined]
+    from steplog.analysis.finding import Finding
+
+
+@dataclass(frozen=True)
+class Alert:
+    """A note from `Run.alert`. `time` is Unix time, and `elapsed` the run's active seconds."""
+
+    step: int | None
+    message: str
+    time: float
+    elapsed: float
 
 
 class RunView(RunLogs):
@@ -86,16 +97,16 @@ class RunView(RunLogs):
         return sorted(self._ranks)
 
     @property
-    def alerts(self) -> list[AlertRecord]:
+    def alerts(self) -> list[Alert]:
         """The notes from `Run.alert`, oldest first."""
-        found: list[AlertRecord] = []
+        found = []
         for event in self._events("alert"):
             try:
-                record = event_record(event, len(found))
+                record = event_record(event, 0)
             except (KeyError, TypeError, ValueError):
                 continue
             assert isinstance(record, AlertRecord)
-            found.append(record)
+            found.append(Alert(record.step, record.message, record.time, record.elapsed))
         return sorted(found, key=lambda alert: alert.time)
 
     @property
@@ -131,6 +142,8 @@ class RunView(RunLogs):
 
     def best(self, key: str, goal: Goal | None = None) -> Point | None:
         """The step and value of a series' best finite number. None without a goal or a number."""
+        if goal not in (None, "min", "max"):
+            raise ValueError(f"goal is 'min' or 'max', not {goal!r}")
         goal = goal or self.goal(key)
         return stats.point(self._stats[key], goal) if goal and key in self._stats else None
 

@@ -10,7 +10,7 @@ from typing import Any
 from steplog.records.arrays import as_numpy, is_tensor
 from steplog.records.problems import SteplogError, require
 
-_SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpg", b"GIF8": "gif"}
+SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpg", b"GIF8": "gif"}
 _CHANNELS = (1, 3, 4)
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
 
@@ -44,7 +44,7 @@ class Image:
         data = self._data
         if isinstance(data, str | os.PathLike):
             data = Path(data).read_bytes()
-        if isinstance(data, bytes) and data.startswith(tuple(_SIGNATURES)):
+        if isinstance(data, bytes) and data.startswith(tuple(SIGNATURES)):
             return data
         buffer = io.BytesIO()
         if hasattr(data, "savefig"):
@@ -56,7 +56,7 @@ class Image:
     @property
     def format(self) -> str:
         """The usual file extension of `encoded`: `png`, `jpg` or `gif`."""
-        return next(name for start, name in _SIGNATURES.items() if self.encoded.startswith(start))
+        return next(name for start, name in SIGNATURES.items() if self.encoded.startswith(start))
 
     @cached_property
     def size(self) -> tuple[int, int]:

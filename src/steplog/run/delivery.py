@@ -55,7 +55,7 @@ class Delivery:
         self.required = bool(getattr(sink, "required", False))
         self._journal, self._facts, self._problems = journal, facts, problems
         if isinstance(sink, OnceSink):  # its `open` can outlast the script
-            sink.on_exit_hook = exits.register_last
+            sink._on_exit_hook = exits.register_last
         self._worker = Worker(self.name, self._tick, problems)
         self._link = Link(
             name,

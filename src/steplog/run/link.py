@@ -92,7 +92,7 @@ class Link:
     @property
     def delivered(self) -> int:
         """How many records the sink has taken, without those that it skipped as repeats."""
-        return self._once.delivered if self._once else self._delivered
+        return self._once._delivered if self._once else self._delivered
 
     def open(self, facts: Mapping[str, Any], warn: Callable[[str], None]) -> None:
         """Open the sink. `facts` are the fields of RunInfo that all sinks share."""
@@ -103,7 +103,7 @@ class Link:
         own = {**facts, "config": MappingProxyType(copy.deepcopy(facts["config"]))}
         info = RunInfo(**own, resumed=saved.cursor.seq > 0, history=self._history, warn=warn)
         self._call("open", info)
-        mark = self._once.mark if self._once else None
+        mark = self._once._mark if self._once else None
         if mark and mark.lacks(Mark(saved.cursor.seq - 1, saved.attempt)):
             self._go_to(Cursor())
         self.is_open = True

@@ -79,7 +79,10 @@ class Run:
 
     @property
     def step(self) -> int | None:
-        """The last training step logged or rewound to, in any attempt. None before the first."""
+        """The last training step logged or rewound to, in any attempt.
+
+        Until there is one, it is the last step of any kind, and None before the first record.
+        """
         return self._recorder.step if self._recorder else self._final_step
 
     @property

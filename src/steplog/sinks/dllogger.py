@@ -58,23 +58,23 @@ class DLLoggerSink(OnceSink):
         place = None if json_file == _DEFAULT_FILE else self._file or "stdout"
         self.name = name_for("dllogger", place)
 
-    def connect(self) -> bool:
+    def _connect(self) -> bool:
         if self._file is None:
-            self.destination = "dllogger-stdout"
+            self._destination = "dllogger-stdout"
             return True
-        path = self.run.dir / self._file
-        self.destination = name_for("dllogger-file", place_of(self.run, path))
-        if not state.may_write(self.run, path):
+        path = self._run.dir / self._file
+        self._destination = name_for("dllogger-file", place_of(self._run, path))
+        if not state.may_write(self._run, path):
             return True
         path.parent.mkdir(parents=True, exist_ok=True)
         whole, torn = torn_tail(path)
         if torn:  # its record is sent again
             os.truncate(path, whole)
-        described = self._metadata.items() if self.run.state == "running" or not whole else ()
+        described = self._metadata.items() if self._run.state == "running" or not whole else ()
         self._append("".join(dllogger.metadata_line(time.time(), 0.0, *each) for each in described))
         return whole > 0
 
-    def send(self, records: Sequence[Record]) -> None:
+    def _send(self, records: Sequence[Record]) -> None:
         messages = list(self._messages(records))
         self._append("".join(dllogger.log_line(r.time, r.elapsed, s, d) for r, s, d in messages))
         if self._stdout:
@@ -85,7 +85,7 @@ class DLLoggerSink(OnceSink):
                 sys.stdout.write(text)
                 sys.stdout.flush()
             except (OSError, ValueError, AttributeError) as error:  # the file must go on
-                self.run.warn(f"cannot print ({describe(error)})")
+                self._run.warn(f"cannot print ({describe(error)})")
 
     def _messages(self, records: Sequence[Record]) -> Iterator[tuple[Record, Any, dict[str, Any]]]:
         for record in records:
@@ -106,9 +106,9 @@ class DLLoggerSink(OnceSink):
                 yield record, step, data
 
     def _append(self, text: str) -> None:
-        if self._file is None or not state.may_write(self.run, self.run.dir / self._file):
+        if self._file is None or not state.may_write(self._run, self._run.dir / self._file):
             return
-        with (self.run.dir / self._file).open("ab", buffering=0) as file:
+        with (self._run.dir / self._file).open("ab", buffering=0) as file:
             before, data = file.tell(), text.encode()
             try:
                 while data:

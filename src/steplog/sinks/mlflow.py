@@ -46,28 +46,28 @@ class MLflowSink(OnceSink):
         self._experiment = experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or None
         self.name = name_for("mlflow", self._uri, self._experiment)
 
-    def connect(self) -> bool:
+    def _connect(self) -> bool:
         self._mlflow = require("mlflow", "mlflow")
         self._client = self._mlflow.MlflowClient(self._uri)
         self._last_time: float | None = None
-        experiment, tag = self._experiment_id(), _word(self.run.id)
+        experiment, tag = self._experiment_id(), _word(self._run.id)
         # Found by a tag, so that no crash can come between making the run and keeping its id.
         found = self._client.search_runs([experiment], f"tags.steplog_id = '{tag}'")
         if found:
             remote = found[0]
         else:
-            tags = {f"steplog_tag/{_key(t, 200)}": t[:_LONGEST_VALUE] for t in self.run.tags}
+            tags = {f"steplog_tag/{_key(t, 200)}": t[:_LONGEST_VALUE] for t in self._run.tags}
             tags["steplog_id"] = tag
             # Without a name, MLflow would draw one from the global random generator.
-            name, started = title(self.run), _milliseconds(self.run.started)
+            name, started = title(self._run), _milliseconds(self._run.started)
             remote = self._client.create_run(experiment, started, tags, run_name=name)
         self._id = remote.info.run_id
-        self.destination = f"mlflow-run-{_word(self._id)}"
+        self._destination = f"mlflow-run-{_word(self._id)}"
         self._params: dict[str, str] = dict(remote.data.params)
-        if self.run.state == "running":
+        if self._run.state == "running":
             self._client.update_run(self._id, status="RUNNING")
         # Without a mark, all is sent again: MLflow keeps an identical point once.
-        return bool(found and state.load(self.run, self.destination))
+        return bool(found and state.load(self._run, self._destination))
 
     def _experiment_id(self) -> str:
         if self._experiment is None:
@@ -80,10 +80,10 @@ class MLflowSink(OnceSink):
                     raise
         return str(self._client.get_experiment_by_name(self._experiment).experiment_id)
 
-    def send(self, records: Sequence[Record]) -> None:
+    def _send(self, records: Sequence[Record]) -> None:
         # All of this can be repeated after a failure: MLflow keeps an identical point once.
         entities, metrics, tags = self._mlflow.entities, [], {}
-        versions = dict(self.kept.get("versions", {}))
+        versions = dict(self._kept.get("versions", {}))
         for record in records:
             if isinstance(record, ConfigRecord):
                 self._send_params(record.config, versions)
@@ -103,7 +103,7 @@ class MLflowSink(OnceSink):
         run_tags = [entities.RunTag(key, text[:_LONGEST_VALUE]) for key, text in tags.items()]
         self._send_all("tags", run_tags, _TEXTS_A_REQUEST)
         self._last_time = records[-1].time
-        self.kept["versions"] = {key: n for key, n in versions.items() if n > 1}
+        self._kept["versions"] = {key: n for key, n in versions.items() if n > 1}
 
     def _send_all(self, field: str, items: list[Any], at_once: int) -> None:
         for start in range(0, len(items), at_once):
@@ -138,13 +138,13 @@ class MLflowSink(OnceSink):
                     path.write_bytes(file[1])
                     self._client.log_artifact(self._id, str(path), _key(key, 100, as_folder=True))
         except Exception as error:  # noqa: BLE001 - an artifact store must not stop the metrics
-            self.run.warn(f"{key!r} is left out ({describe(error)})")
+            self._run.warn(f"{key!r} is left out ({describe(error)})")
 
     def close(self) -> None:
-        if self.state != "running":
+        if self._state != "running":
             ended = self._last_time and _milliseconds(self._last_time)
             before = self._client.get_run(self._id).info.end_time
-            status = _STATUS.get(self.state, "KILLED")
+            status = _STATUS.get(self._state, "KILLED")
             self._client.set_terminated(self._id, status, ended or before)
 
 

@@ -37,61 +37,61 @@ class ReplayError(Exception):
 
 
 class OnceSink(Sink):
-    """Skips what its destination already holds, which its `mark` says.
+    """Skips what its destination already holds, which its `_mark` says.
 
     The cursor belongs to the sink's name and the mark to the destination, however that was
     spelled. A mark that is behind the cursor makes the link read the journal from its start.
     """
 
-    run: RunInfo
-    mark: Mark | None
+    _run: RunInfo
+    _mark: Mark | None
     """None where nothing is known but the cursor."""
-    destination: str
-    """Set by `connect`. It names the file that holds the mark and `kept`."""
-    kept: dict[str, Any]
-    on_exit_hook: Callable[[], None] | None = None
+    _destination: str
+    """Set by `_connect`. It names the file that holds the mark and `_kept`."""
+    _kept: dict[str, Any]
+    _on_exit_hook: Callable[[], None] | None = None
     """To be called as soon as the backend has added an exit hook."""
 
     def open(self, run_info: RunInfo) -> None:
-        self.run, self.state, self.delivered = run_info, run_info.state, 0
-        self.find_mark()
+        self._run, self._state, self._delivered = run_info, run_info.state, 0
+        self._find_mark()
 
-    def find_mark(self) -> None:
+    def _find_mark(self) -> None:
         """Connect, and learn what the destination holds."""
-        if self.connect():
-            self.kept = state.load(self.run, self.destination)
-            saved: list[Any] = [self.kept.get(field) for field in Mark._fields]
-            self.mark = Mark(*saved) if all(type(n) is int for n in saved) else None
+        if self._connect():
+            self._kept = state.load(self._run, self._destination)
+            saved: list[Any] = [self._kept.get(field) for field in Mark._fields]
+            self._mark = Mark(*saved) if all(type(n) is int for n in saved) else None
         else:
-            self.kept, self.mark = {}, Mark()
-            self.keep_mark()
+            self._kept, self._mark = {}, Mark()
+            self._keep_mark()
 
     def write(self, records: Sequence[Record]) -> None:
         for record in records:
             if isinstance(record, EndRecord | ResumeRecord):
-                self.state = record.state if isinstance(record, EndRecord) else self.run.state
-        if fresh := self.unsent(records):
-            self.send(fresh)
-            self.mark = Mark(fresh[-1].seq, self.run.attempt)
-            self.delivered += len(fresh)
-            self.keep_mark()
+                self._state = record.state if isinstance(record, EndRecord) else self._run.state
+        if fresh := self._unsent(records):
+            self._send(fresh)
+            self._mark = Mark(fresh[-1].seq, self._run.attempt)
+            self._delivered += len(fresh)
+            self._keep_mark()
 
-    def unsent(self, records: Sequence[Record]) -> Sequence[Record]:
+    def _unsent(self, records: Sequence[Record]) -> Sequence[Record]:
         """Those of the records that are beyond the mark."""
-        seq, attempt = self.mark or Mark()
+        seq, attempt = self._mark or Mark()
         for index, record in enumerate(records):
             if record.seq > seq or (isinstance(record, ResumeRecord) and record.attempt > attempt):
                 return records[index:]
         return ()
 
-    def keep_mark(self) -> None:
-        """Right for a destination that holds what it was sent once `send` returns."""
-        state.save(self.run, self.destination, self.kept | (self.mark or Mark())._asdict())
+    def _keep_mark(self) -> None:
+        """Right for a destination that holds what it was sent once `_send` returns."""
+        state.save(self._run, self._destination, self._kept | (self._mark or Mark())._asdict())
 
     @abstractmethod
-    def connect(self) -> bool:
+    def _connect(self) -> bool:
         """Reach the destination. False if it must be sent the whole run."""
 
     @abstractmethod
-    def send(self, records: Sequence[Record]) -> None:
+    def _send(self, records: Sequence[Record]) -> None:
         """Deliver records that the destination has not had."""

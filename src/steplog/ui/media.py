@@ -10,7 +10,7 @@ from steplog.analysis.plain import strict
 from steplog.read.suggest import UnknownNameError
 from steplog.read.view import RunView
 from steplog.records.histogram import Histogram
-from steplog.records.image import _SIGNATURES, Image
+from steplog.records.image import SIGNATURES, Image
 from steplog.records.problems import SteplogError, describe
 from steplog.records.text import Table, Text
 from steplog.ui.confine import read_inside
@@ -88,7 +88,7 @@ class Objects:
 
     def _encoded(self, image: Image) -> tuple[bytes, str]:
         content = self._bytes(image._data)
-        for start, name in _SIGNATURES.items():
+        for start, name in SIGNATURES.items():
             if content.startswith(start):
                 return content, f"image/{name.replace('jpg', 'jpeg')}"
         raise SteplogError("it is not a PNG, JPEG or GIF file")

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from steplog.analysis.plain import strict
-from steplog.analysis.sweep import _factors
+from steplog.analysis.sweep import factors_of
 from steplog.analysis.table import Table, goal_of, hashable, short_names, tabulate
 from steplog.read.goals import by_importance, guess_goal, is_loss, metric_of, split_of, words
 from steplog.read.view import RunView
@@ -125,7 +125,7 @@ def _layout(
 def _seed_groups(table: Table) -> dict[str, str]:
     """For each run, a label that it shares with those that differ only in their seed."""
     configs = {name: config for name, config in table.configs.items() if config}
-    factors, seeds, _ = _factors(configs)
+    factors, seeds, _ = factors_of(configs)
     if not seeds:
         return {}
     keys = [factor[0] for factor in factors]

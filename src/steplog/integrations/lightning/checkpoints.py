@@ -3,7 +3,7 @@
 import contextlib
 from typing import Any
 
-from steplog.integrations import finding
+from steplog.integrations import locate
 from steplog.integrations.handle import Handle
 
 _FOLDER = "checkpoints"
@@ -14,7 +14,7 @@ def last_saved(handle: Handle) -> str | None:
     if handle.asked is None or handle.is_bound:
         return handle.name
     saved = []
-    for folder in finding.asked_for(handle.parent, handle.asked):
+    for folder in locate.asked_for(handle.parent, handle.asked):
         for path in (folder / _FOLDER).glob("*"):
             with contextlib.suppress(FileNotFoundError):  # a live run deletes its older ones
                 saved.append((path.stat().st_mtime_ns, folder.name))

@@ -19,14 +19,14 @@ class TrackedProgress(*bases("callbacks.ProgressBar")):  # type: ignore[misc]
     Those are called on rank 0 only, while enabled, and their failures become one warning.
     """
 
-    clock: Clock = staticmethod(time.monotonic)
+    _clock: Clock = staticmethod(time.monotonic)
     _speed_window: int | None = None
 
     def __init__(self) -> None:
         super().__init__()
         self._enabled = self._on_rank0 = True
         self._problems = Problems()
-        self._tracker = Tracker(self.clock)
+        self._tracker = Tracker(self._clock)
         self._message: object = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -92,7 +92,7 @@ class TrackedProgress(*bases("callbacks.ProgressBar")):  # type: ignore[misc]
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         super().setup(trainer, pl_module, stage)
         self._on_rank0 = trainer.is_global_zero
-        self._tracker = Tracker(self.clock, self._speed_window)
+        self._tracker = Tracker(self._clock, self._speed_window)
 
     def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
         self._safely(self._hide)

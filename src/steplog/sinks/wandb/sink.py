@@ -41,44 +41,49 @@ class WandBSink(OnceSink):
         place = [given.get(name) for name in ("base_url", "entity", "project", "id", "dir")]
         self.name = name_for(self._kind, *place)
 
-    def find_mark(self) -> None:
+    def _find_mark(self) -> None:
         """Connect only if there can be something to say: each session is a new folder or upload."""
         self._library = require("wandb", "wandb")
         self._wandb: Any = None
-        self.mark = None
-        self.kept = state.load(self.run, self.name)
+        self._mark = None
+        self._kept = state.load(self._run, self.name)
         if self._local_mode == "disabled":
             return
-        ledger = Ledger(self.run, str(self.kept.get("destination")))
+        ledger = Ledger(self._run, str(self._kept.get("destination")))
         last = ledger.finish()
         if last and self._local_mode and ledger.offline_step() < last.step:
             last = None
-        if last and last.state == self.state and not self.required:
-            self.mark = Mark(last.seq, last.attempt)
+        if last and last.state == self._state and not self.required:
+            self._mark = Mark(last.seq, last.attempt)
         else:
-            self.connect()
+            self._connect()
 
-    def connect(self) -> bool:
+    def _connect(self) -> bool:
         arguments = self._init_arguments()
-        service.start(self._library, self.on_exit_hook)
+        service.start(self._library, self._on_exit_hook)
         service.unfinished.add(self)
         self._wandb = service.init(self._library, arguments)
         try:
             self._find_place()
             rows.use_step_axis(self._wandb)
-            self._send_config(self.run.config)
+            self._send_config(self._run.config)
         except Exception:
             self._disconnect()
             raise
         return True
 
     def _init_arguments(self) -> dict[str, Any]:
-        folder = self.run.dir / files.SINKS
+        folder = self._run.dir / files.SINKS
         folder.mkdir(exist_ok=True)
         # W&B's default project depends on the script, and a sync is another script.
-        arguments = {name: self.kept.get(name) for name in ("entity", "project")}
-        arguments |= {"id": self.run.id, "name": title(self.run), "dir": folder, **self._arguments}
-        arguments["tags"] = [*options.as_tags(self.run.tags), *self._tags]
+        arguments = {name: self._kept.get(name) for name in ("entity", "project")}
+        arguments |= {
+            "id": self._run.id,
+            "name": title(self._run),
+            "dir": folder,
+            **self._arguments,
+        }
+        arguments["tags"] = [*options.as_tags(self._run.tags), *self._tags]
         settings = arguments["settings"] = options.sink_settings(arguments.get("settings") or {})
         if self._local_mode:
             arguments["mode"] = self._local_mode
@@ -91,30 +96,30 @@ class WandBSink(OnceSink):
         """Learn where the run is, and how far it has got."""
         settings = self._wandb.settings
         if self._local_mode:
-            where = [place_of(self.run, Path(settings.root_dir))]
+            where = [place_of(self._run, Path(settings.root_dir))]
         else:
             where = [settings.base_url, settings.entity]
         destination = name_for(f"{self._kind}-run", *where, settings.project, settings.run_id)
-        self.kept = {"destination": destination, "project": settings.project}
-        state.save(self.run, self.name, self.kept | {"entity": settings.entity})
-        self._ledger = ledger = Ledger(self.run, destination)
+        self._kept = {"destination": destination, "project": settings.project}
+        state.save(self._run, self.name, self._kept | {"entity": settings.entity})
+        self._ledger = ledger = Ledger(self._run, destination)
         if self._local_mode:
             self._next_step = ledger.offline_step()
         elif self._shared:
             self._next_step = 0
         else:
             self._next_step = rows.first_step(self._wandb)
-        self.mark = ledger.mark_at(self._next_step)
-        self._file = place_of(self.run, Path(settings.sync_file))
+        self._mark = ledger.mark_at(self._next_step)
+        self._file = place_of(self._run, Path(settings.sync_file))
         self._step_offset: int | None = None
 
     def write(self, records: Sequence[Record]) -> None:
         if self._local_mode == "disabled":
             return
-        if self._wandb is None and self.unsent(records):
-            before = self.mark or Mark()
-            self.connect()
-            if self.mark and self.mark.lacks(before):
+        if self._wandb is None and self._unsent(records):
+            before = self._mark or Mark()
+            self._connect()
+            if self._mark and self._mark.lacks(before):
                 raise ReplayError
         try:
             super().write(records)
@@ -122,12 +127,12 @@ class WandBSink(OnceSink):
             self._disconnect()
             raise
 
-    def send(self, records: Sequence[Record]) -> None:
+    def _send(self, records: Sequence[Record]) -> None:
         for record in records:
             if isinstance(record, MetricRecord):
                 fixed = {rows.STEP: record.step, "_timestamp": record.time}
                 step = None if self._shared else self._step_of(record)
-                rows.send_row(self._wandb, fixed, record.values, self.run.warn, step, commit=True)
+                rows.send_row(self._wandb, fixed, record.values, self._run.warn, step, commit=True)
             elif isinstance(record, ConfigRecord):
                 self._send_config(record.config)
             elif isinstance(record, AlertRecord):
@@ -136,7 +141,7 @@ class WandBSink(OnceSink):
 
     def _step_of(self, record: Record) -> int:
         if self._step_offset is None:
-            self._ledger.add(Entry(self._next_step, record.seq, self.run.attempt, self._file))
+            self._ledger.add(Entry(self._next_step, record.seq, self._run.attempt, self._file))
             self._step_offset = self._next_step - record.seq
         return record.seq + self._step_offset
 
@@ -144,21 +149,21 @@ class WandBSink(OnceSink):
         own = {"user/_wandb" if key == "_wandb" else key: value for key, value in config.items()}
         self._wandb.config.update(own, allow_val_change=True)
 
-    def keep_mark(self) -> None:
+    def _keep_mark(self) -> None:
         """Nothing is certain before the finish."""
 
     def close(self) -> None:
         run, self._wandb = self._wandb, None
         if run is None:
             return
-        if self.state == "preempted":
+        if self._state == "preempted":
             run.mark_preempting()
         step = 0 if self._shared else max(self._next_step, run.step)
-        run.finish(exit_code=exit_code(self.state))
+        run.finish(exit_code=exit_code(self._state))
         service.unfinished.discard(self)
         if stored.gave_up_uploading(log := Path(run.settings.log_internal)):
             raise SteplogError(f"W&B refused the upload, and a sync will try again; see {log}")
-        self._ledger.add(Entry(step, *(self.mark or Mark()), self._file, self.state))
+        self._ledger.add(Entry(step, *(self._mark or Mark()), self._file, self._state))
 
     def _disconnect(self) -> None:
         run, self._wandb = self._wandb, None

@@ -16,14 +16,14 @@ def offline_progress(path: Path) -> tuple[int, bool]:
     """The step after the last row in a `.wandb` file, and whether the run's exit is there too."""
     parse = importlib.import_module("wandb.proto.wandb_internal_pb2").Record.FromString
     step, finished = 0, False
-    for record in map(parse, _whole_records(path)):
+    for record in map(parse, whole_records(path)):
         if record.HasField("history"):
             step = record.history.step.num + 1
         finished |= record.HasField("exit")
     return step, finished
 
 
-def _whole_records(path: Path) -> Iterator[bytes]:
+def whole_records(path: Path) -> Iterator[bytes]:
     """Chunks never straddle a block. A killed session's file ends at the first broken one."""
     if not path.is_file():
         return

@@ -15,7 +15,7 @@ from steplog.read.view import RunView
 _MOST_KEYS = 8
 
 
-class Crew:
+class Ranks:
     """The ranks' records in the run's last attempt. Earlier ones ran on other machines."""
 
     def __init__(self, run: RunView) -> None:

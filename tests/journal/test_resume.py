@@ -6,7 +6,7 @@ import time
 
 import psutil
 import pytest
-from support import events, lines, points
+from support import events, lines, points, python
 
 import steplog
 from steplog.journal import owner, recover
@@ -124,6 +124,19 @@ def test_a_line_cut_at_any_byte_is_saved_and_cut_off(start, tmp_path):
         (torn,) = events(folder, "torn")
         assert "base64" in torn or torn["text"].encode() == whole[first:size]
         assert len(lines(folder)) == 3
+
+
+@pytest.mark.parametrize("ending", ["os.kill(os.getpid(), 9)", "run.close()"])
+def test_finding_a_torn_line_is_no_sign_of_life_of_the_attempt_before(start, tmp_path, ending):
+    python(
+        f"import os; run = steplog.init('.', name='run'); run.log({{'x': 0}}); {ending}", tmp_path
+    )
+    with (tmp_path / "run/metrics.jsonl").open("ab") as file:
+        file.write(b'{"type":"tr')
+    requeued = time.time()
+    start(resume=True).close()
+    assert events(tmp_path / "run", "torn")
+    assert steplog.load_run(tmp_path / "run").attempts[0].end.timestamp() < requeued
 
 
 def test_a_second_live_writer_is_refused_with_the_host_and_pid(start):

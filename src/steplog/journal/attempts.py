@@ -96,7 +96,8 @@ def _attempt(
     start = events[0]
     number = start["attempt"] if isinstance(start.get("attempt"), int) else position
     end = next((event for event in events if event.get("type") == "end"), None)
-    signs = [*events, status] if status.get("attempt") == number and not end else events
+    signs = [event for event in events if event.get("type") != "torn"]  # the next attempt's work
+    signs += [status] if status.get("attempt") == number and not end else []
     last_seen = max(map(_time_of, signs))
     if end:
         state = end.get("state", "finished")

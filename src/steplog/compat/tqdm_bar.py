@@ -44,7 +44,7 @@ class MyTQDMProgressBar(TrackedProgress):
             self._tell(self._line.clear)
 
     def _show_start(self, loop: Loop) -> None:
-        self._pace = self._pace or Pace(self.clock)
+        self._pace = self._pace or Pace(self._clock)
         if self._line.possible:
             self._line.draw(self._render(loop))
 
@@ -81,7 +81,7 @@ class MyTQDMProgressBar(TrackedProgress):
             self._line.draw(drawn)
 
     def _take_turn(self) -> bool:
-        pace = self._pace = self._pace or Pace(self.clock)
+        pace = self._pace = self._pace or Pace(self._clock)
         if due := pace.due:
             pace.printed()
         return due

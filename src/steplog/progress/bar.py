@@ -59,9 +59,12 @@ def _count_row(count: Count, width: int, glyphs: str, inner: bool) -> "Text":
 class TerminalBar:
     """Redraws at the bottom of the terminal, and leaves its last state in the scrollback."""
 
-    interval = 0.5  # a drawing takes about a millisecond, with the GIL
+    def __init__(self) -> None:
+        self.interval = 0.2
 
     def show(self, snapshot: Snapshot) -> None:
+        # Quick while a run is young, and then less often: a drawing holds the GIL for a while.
+        self.interval = min(self.interval + 0.01, 0.5)
         FOOTER.show(self, self._render(snapshot))
 
     def finish(self, snapshot: Snapshot, summary: str) -> None:

@@ -7,7 +7,7 @@ import pytest
 from support import python
 
 import steplog
-from steplog.records import problems
+from steplog.records import install, problems
 
 COMMIT = "3f9c1b7e5a2d48c6f0e1b9a7d3c5e8f2a4b6c0d1"
 GIT = {"vcs_info": {"vcs": "git", "commit_id": COMMIT}}
@@ -32,13 +32,13 @@ def hint(tmp_path, monkeypatch):
         (info / "INSTALLER").write_text(f"{installer}\n")
         if origin is not None:
             (info / "direct_url.json").write_text(json.dumps(origin))
-        problems._install_command.cache_clear()
+        install.install_command.cache_clear()
         with pytest.raises(ImportError, match="reading runs needs the view extra") as raised:
             problems.require("no_such_library", "view")
         return shlex.split(str(raised.value).partition("Run: ")[2])
 
     yield words
-    problems._install_command.cache_clear()
+    install.install_command.cache_clear()
 
 
 @pytest.mark.parametrize("url", ["https://example.org/a/steplog", "ssh://git@example.org/a.git"])

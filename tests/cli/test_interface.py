@@ -2,13 +2,13 @@
 
 import re
 from datetime import datetime, timedelta
-from pathlib import Path
 
 import pytest
+from support import ROOT
 
 from steplog.cli.app import COMMANDS, command_for
 
-DOCS = (Path(__file__).parents[2] / "docs/cli.md").read_text("utf-8").partition("\n## JSON\n")[2]
+DOCS = (ROOT / "docs/cli.md").read_text("utf-8").partition("\n## JSON\n")[2]
 
 INTERFACE = {
     "ls": ("[DIR] [FILTER]...", "--where -w --key -k --sort --goal --limit -n --json"),

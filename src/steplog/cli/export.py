@@ -20,10 +20,7 @@ _SUFFIXES |= {".jsonl": "jsonl", ".ndjson": "jsonl"}
 
 
 def export(
-    names: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="RUN", help="A run, or a folder of runs. Default: all in --dir."),
-    ] = None,
+    names: options.RunNames = None,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="The file to write. Default: stdout."),

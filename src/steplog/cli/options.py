@@ -19,6 +19,10 @@ Within = Annotated[
     Path, typer.Option("--dir", "-d", metavar="DIR", help="Where names are looked up.")
 ]
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A path, or the start of a name.")]
+RunNames = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="RUN", help="A run, or a folder of runs. Default: all in --dir."),
+]
 Where = Annotated[
     list[str] | None,
     typer.Option(

@@ -26,10 +26,7 @@ def plot(
     key: Annotated[
         str, typer.Argument(metavar="KEY", help="A series, or a pattern such as 'val/*'.")
     ],
-    names: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="RUN", help="A run, or a folder of runs. Default: all in --dir."),
-    ] = None,
+    names: options.RunNames = None,
     folder: options.Within = options.RUNS,
     where: options.Where = None,
     steps: Annotated[

@@ -1,6 +1,6 @@
 """`steplog sweep`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
@@ -9,6 +9,7 @@ from steplog.cli import grid, options, screen, words
 from steplog.cli.grid import Cell, Column
 from steplog.cli.screen import clean
 from steplog.progress.text import number
+from steplog.read.goals import Goal
 
 _MOST_GROUPS = 15
 _BAR = 20
@@ -19,7 +20,7 @@ def sweep(
     folder: options.Folder = options.RUNS,
     where: options.Where = None,
     goal: Annotated[
-        Literal["min", "max"] | None,
+        Goal | None,
         typer.Option(metavar="min|max", help="Which is better, if KEY's name does not say."),
     ] = None,
     best: Annotated[

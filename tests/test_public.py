@@ -7,7 +7,10 @@ import ast
 import importlib
 import inspect
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
+
+import steplog
 
 MODULES = (
     "steplog",
@@ -19,7 +22,6 @@ MODULES = (
     "steplog.compat",
 )
 ONLY_RETURNED = {"Alert", "AttemptView", "Finding", "Run", "RunSet", "RunView", "SteplogError"}
-ON_LIGHTNING = ("DLLogger", "EmojiProgressReporter", "MyTQDMProgressBar", "ProgressReporter")
 
 
 def arguments(function):
@@ -56,7 +58,7 @@ def surface():
     for path in MODULES:
         module = importlib.import_module(path)
         yield path
-        for name in [*module.__all__, *(ON_LIGHTNING if path == "steplog.compat" else ())]:
+        for name in [*module.__all__, *getattr(module, "_ON_LIGHTNING", ())]:
             if not inspect.isclass(value := getattr(module, name)):
                 yield f"  {line(name, value)}"
                 continue
@@ -67,3 +69,7 @@ def surface():
 
 def test_the_public_names_and_arguments_are_those_on_the_list():
     assert list(surface()) == Path(__file__).with_name("public.txt").read_text().splitlines()
+
+
+def test_a_run_set_keeps_the_methods_of_a_sequence():
+    assert (steplog.RunSet.count, steplog.RunSet.index) == (Sequence.count, Sequence.index)

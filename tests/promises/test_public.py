@@ -8,7 +8,8 @@ import importlib
 import inspect
 import textwrap
 from collections.abc import Sequence
-from pathlib import Path
+
+from support import ROOT
 
 import steplog
 
@@ -68,7 +69,7 @@ def surface():
 
 
 def test_the_public_names_and_arguments_are_those_on_the_list():
-    assert list(surface()) == Path(__file__).with_name("public.txt").read_text().splitlines()
+    assert list(surface()) == (ROOT / "tests/public.txt").read_text().splitlines()
 
 
 def test_a_run_set_keeps_the_methods_of_a_sequence():

@@ -31,8 +31,8 @@ def write(folder, steps):
 
 def enlarge(source, folder, steps, times):
     """The same records at later steps. SummaryWriter would take minutes to write as many."""
+    from steplog.codecs.tfevents import Event, frame
     from steplog.read.formats.tensorboard.framing import Records
-    from steplog.records.tfevents import Event, frame
 
     (path,) = Path(source).iterdir()
     header, *events = (Event.FromString(payload) for _, payload in Records(path, 0, print))

@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING
 
+from steplog import moved
+from steplog.records.errors import SteplogError
 from steplog.records.histogram import Histogram
 from steplog.records.image import Image
 from steplog.records.lazy import lazy_names
 from steplog.records.mean import Mean
-from steplog.records.problems import SteplogError
 from steplog.records.text import Table, Text
 from steplog.records.version import __version__
 from steplog.run.run import Run
@@ -15,15 +16,15 @@ from steplog.sinks.base import Sink
 
 if TYPE_CHECKING:
     from steplog.analysis.finding import Finding
+    from steplog.delivery.sync import sync
     from steplog.monitors.throughput import Throughput
     from steplog.read.attempts import AttemptView
-    from steplog.read.find import load, load_run
-    from steplog.read.runset import RunSet
     from steplog.read.stats import Point
-    from steplog.read.view import Alert, RunView
-    from steplog.replay import sync
     from steplog.run.collective import reduce
     from steplog.run.pylog import setup_logging
+    from steplog.views.load import load, load_run
+    from steplog.views.run import Alert, RunView
+    from steplog.views.runset import RunSet
 
 __all__ = [
     "Alert",
@@ -50,21 +51,23 @@ __all__ = [
     "sync",
 ]
 
+moved.install()
+
 if not TYPE_CHECKING:
     __getattr__ = lazy_names(
         __name__,
         {
-            "Alert": "read.view",
+            "Alert": "views.run",
             "AttemptView": "read.attempts",
             "Finding": "analysis.finding",
             "Point": "read.stats",
-            "load": "read.find",
-            "load_run": "read.find",
-            "RunSet": "read.runset",
-            "RunView": "read.view",
+            "load": "views.load",
+            "load_run": "views.load",
+            "RunSet": "views.runset",
+            "RunView": "views.run",
             "reduce": "run.collective",
             "setup_logging": "run.pylog",
-            "sync": "replay",
+            "sync": "delivery.sync",
             "Throughput": "monitors.throughput",
         },
     )

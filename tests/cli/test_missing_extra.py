@@ -7,7 +7,8 @@ import pytest
 from support import python
 
 import steplog
-from steplog.records import install, problems
+from steplog.records import errors as problems
+from steplog.records import install
 
 COMMIT = "3f9c1b7e5a2d48c6f0e1b9a7d3c5e8f2a4b6c0d1"
 GIT = {"vcs_info": {"vcs": "git", "commit_id": COMMIT}}

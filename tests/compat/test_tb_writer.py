@@ -8,7 +8,7 @@ from support import python
 
 from steplog import compat
 from steplog.compat import pump
-from steplog.records.problems import Problems
+from steplog.records.warnings import Warnings
 
 
 def test_it_writes_straight_into_both_folders(tmp_path, monkeypatch):
@@ -89,7 +89,7 @@ def test_a_slow_destination_slows_the_caller_and_loses_nothing():
         time.sleep(0.002)
         written.extend(items)
 
-    slow = pump.Pump("slow", write, lambda state: None, Problems())
+    slow = pump.Pump("slow", write, lambda state: None, Warnings())
     for item in range(100):
         slow.put(item, pump.CAPACITY // 4)
         assert item - len(written) < 4
@@ -100,7 +100,7 @@ def test_a_slow_destination_slows_the_caller_and_loses_nothing():
 def test_a_stuck_destination_drops_records_and_counts_them(monkeypatch, warnings):
     monkeypatch.setattr(pump, "STUCK_AFTER", 0.1)
     gate = threading.Event()
-    stuck = pump.Pump("stuck", lambda items: gate.wait(), lambda state: None, Problems())
+    stuck = pump.Pump("stuck", lambda items: gate.wait(), lambda state: None, Warnings())
     for item in range(100):
         stuck.put(item, pump.CAPACITY // 4)
     stuck.close()

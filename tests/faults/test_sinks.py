@@ -8,7 +8,7 @@ import pytest
 from support import Collector, eventually, points
 
 import steplog
-from steplog.run import worker
+from steplog.records import worker
 from steplog.sinks import MetricRecord
 
 

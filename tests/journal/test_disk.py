@@ -10,7 +10,7 @@ from support import Collector, events, eventually, lines, points, python
 import steplog
 from steplog.journal import appender
 from steplog.journal.slow import SlowDisk
-from steplog.run.worker import Worker
+from steplog.records.worker import Worker
 from steplog.sinks import EndRecord
 
 

@@ -2,9 +2,9 @@ import pytest
 
 from steplog.progress import text
 from steplog.progress.bar import as_rows
-from steplog.progress.board import Board
 from steplog.progress.model import Count, Rate, Snapshot
 from steplog.progress.printed import Printed, as_block, as_line
+from steplog.progress.state import ProgressState
 
 
 class Clock:
@@ -16,7 +16,7 @@ class Clock:
 
 def test_after_a_resume_the_rate_counts_this_attempt_only():
     clock = Clock()
-    board = Board("run", 10_000, clock)
+    board = ProgressState("run", 10_000, clock)
     board.snapshot(8999, 0.0)
     for step in range(9000, 9011):
         clock.now = 5000 + (step - 9000) / 2
@@ -45,7 +45,7 @@ def test_slow_steps_keep_a_steady_rate_and_a_stall_lowers_it():
     ("from_zero", "last"), [(True, 99), (False, 100), (True, 100), (False, 99)]
 )
 def test_a_finished_loop_reaches_exactly_its_total(from_zero, last):
-    board = Board("run", 100, Clock())
+    board = ProgressState("run", 100, Clock())
     board.counts_from_zero = from_zero
     assert board.snapshot(last, 1.0, finished=True).counts[0].done == 100
 
@@ -56,7 +56,7 @@ def test_percent_is_100_only_when_done():
 
 def test_nested_loops_each_have_their_own_total():
     clock = Clock()
-    board, seen = Board("run", None, clock), []
+    board, seen = ProgressState("run", None, clock), []
     for _ in board.track("ab", 2, "epoch"):
         for _ in board.track(iter("xyz"), None, "batch"):
             clock.now += 1
@@ -66,7 +66,7 @@ def test_nested_loops_each_have_their_own_total():
 
 
 def test_the_board_keeps_the_newest_numbers_with_losses_first():
-    board = Board("run", None, Clock())
+    board = ProgressState("run", None, Clock())
     board.inbox("train").extend([b'{"lr":1,"loss":3,"note":"x"}', b'{"loss":2}'])
     board.inbox("val").append(b'{"loss":null,"_nonfinite":{"loss":"inf"}}')
     metrics = board.snapshot(None, 0).metrics

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import steplog
 from steplog.journal.feed import Feed, StoredJournal
-from steplog.read import bulk
+from steplog.read.formats.journal import bulk
 from steplog.sinks import MetricRecord
 
 KEYS = ["loss", "n", "flag", "^a.*$", "*", "a,b", 'q"', "val/loss", "epoch", "_0", "seq", ""]

@@ -5,8 +5,10 @@ import pytest
 from support import points
 
 import steplog
-from steplog.read import blocks, bulk, cache, lines
+from steplog.read import cache, lines
+from steplog.read.formats.journal import bulk
 from steplog.read.places import cache_folder
+from steplog.read.store import blocks
 
 
 @pytest.fixture(autouse=True)

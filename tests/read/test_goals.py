@@ -1,7 +1,7 @@
 import pytest
 
 import steplog
-from steplog.read.goals import by_importance, guess_goal, metric_of
+from steplog.records.meaning import by_importance, guess_goal, metric_of
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,8 @@ from support import lines, strict_json
 
 import steplog
 from steplog.records.config import capture_config
-from steplog.records.problems import Problems
 from steplog.records.redact import Redactor
+from steplog.records.warnings import Warnings
 
 TREE = {"lr": 0.1, "model": {"layers": [1, 2]}}
 
@@ -121,5 +121,5 @@ CONFIGS = st.recursive(
 
 @given(st.dictionaries(KEYS, CONFIGS, max_size=4))
 def test_any_config_survives_strict_json_unchanged(config):
-    captured = capture_config(config, Redactor({}), Problems(strict=True))
+    captured = capture_config(config, Redactor({}), Warnings(strict=True))
     assert strict_json(orjson.dumps(captured)) == captured

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import strict_json
 
-from steplog.records import tfevents
+from steplog.codecs import tfevents
 from steplog.records.lines import Envelope, metric_head
 from steplog.records.names import series_name
 

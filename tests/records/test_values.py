@@ -16,8 +16,8 @@ from support import lines, points, stored, strict_json
 
 import steplog
 from steplog.records import values
-from steplog.records.problems import Problems
 from steplog.records.transfer import Transfer
+from steplog.records.warnings import Warnings
 
 NUMBERS = {
     "float": (0.1, 0.1),
@@ -208,7 +208,7 @@ ANYTHING = st.recursive(
 
 @given(st.dictionaries(ANY_TEXT, st.floats() | st.integers() | ANYTHING, max_size=4))
 def test_both_paths_give_the_same_strict_json(metrics):
-    capture = values.Capture(lambda path, content: None, Problems())
+    capture = values.Capture(lambda path, content: None, Warnings())
     careful = capture.fields(capture.values(metrics))
     assert isinstance(strict_json(careful), dict)
     assert values.plain_fields(metrics) in (None, careful)

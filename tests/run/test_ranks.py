@@ -2,7 +2,7 @@ import pytest
 from support import events, points, torchrun
 
 import steplog
-from steplog.run import launch
+from steplog.run import main_folder as launch
 from steplog.run.ranks import detect
 
 SRUN = {"SLURM_STEP_NUM_TASKS": "4"}

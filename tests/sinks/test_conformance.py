@@ -116,7 +116,7 @@ def killed(tmp_path_factory, mlflow_uri):
     folder = tmp_path_factory.mktemp("killed")
     script = f"""
         import psutil, time
-        from steplog.run import delivery
+        from steplog.delivery import live as delivery
         delivery.FLUSH_EVERY = 1000
         runs = []
         for name, steps in dict(whole=500, cut5=20, cut15=20).items():

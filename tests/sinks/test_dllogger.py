@@ -5,7 +5,7 @@ import pytest
 from stores import dllogger_records
 
 import steplog
-from steplog.records import dllogger
+from steplog.codecs import dllogger
 from steplog.sinks import DLLoggerSink
 
 METADATA = {"loss": {"unit": "nat", "format": ":.3f"}}

@@ -9,8 +9,8 @@ from steplog.analysis.phrases import counted
 from steplog.analysis.roles import Roles, is_machine, is_smoothed, is_watched
 from steplog.read.attempts import changes
 from steplog.read.store import Store
-from steplog.read.view import RunView
-from steplog.records.problems import printable
+from steplog.records.errors import printable
+from steplog.views.run import RunView
 
 _MOST_OTHERS = 20
 _MOST_NOTES = 3
@@ -18,14 +18,14 @@ _MOST_NOTES = 3
 
 def mismatches(run: RunView, store: Store, roles: Roles) -> list[Note]:
     """A note for each attempt whose replayed steps differ. Of many, the latest few."""
-    resumes = [mark for mark in store.contents.marks if mark["type"] == "resume"]
+    resumes = [mark for mark in store.manifest.marks if mark["type"] == "resume"]
     if not resumes:
         return []
-    keys = [key for key in store.contents.first_seen if not is_machine(key) and not is_watched(key)]
+    keys = [key for key in store.manifest.first_seen if not is_machine(key) and not is_watched(key)]
     losses = [key for key in roles.losses if not is_smoothed(key)] or roles.losses
     # Accuracies and gradient norms magnify rounding errors, so they prove nothing beside a loss.
     telling = [*roles.rates, *(losses or [key for key in keys if key not in roles.rates])]
-    telling = [key for key in telling[: 2 * _MOST_OTHERS] if key in store.contents.first_seen]
+    telling = [key for key in telling[: 2 * _MOST_OTHERS] if key in store.manifest.first_seen]
     others = [key for key in keys[: len(telling) + _MOST_OTHERS] if key not in telling]
     points = {key: store.points(key).drop_nulls("value") for key in (*telling, *others)}
     counters = [key for key in others if replay.is_counter(points[key], resumes[0]["seq"])]
@@ -36,7 +36,7 @@ def mismatches(run: RunView, store: Store, roles: Roles) -> list[Note]:
                 yield key, replay.difference(key, pairs)
 
     notes = []
-    ends = [*(mark["seq"] for mark in resumes[1:]), store.contents.seq]
+    ends = [*(mark["seq"] for mark in resumes[1:]), store.manifest.seq]
     for mark, end in zip(resumes, ends, strict=True):
         attempt = f"Attempt {mark['attempt']}" if mark.get("attempt") else "A restart"
         compared = dict(compare(telling, mark["seq"], end))

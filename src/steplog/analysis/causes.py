@@ -15,7 +15,7 @@ from steplog.analysis.detect.steady import fell_steadily
 from steplog.analysis.digest import Note
 from steplog.analysis.phrases import apart, counted, listed, number
 from steplog.analysis.roles import Roles, is_contested
-from steplog.read.goals import is_loss
+from steplog.records.meaning import is_loss
 
 Curves = Callable[[str], Curve]
 

@@ -4,8 +4,8 @@ import shlex
 from typing import Any
 
 from steplog.read.attempts import changes
-from steplog.read.goals import by_importance
-from steplog.read.view import RunView
+from steplog.records.meaning import by_importance
+from steplog.views.run import RunView
 
 _SETTING = ("python", "platform", "host", "devices", "world_size")
 

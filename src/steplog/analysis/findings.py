@@ -14,10 +14,10 @@ from steplog.analysis.phrases import listed, number
 from steplog.analysis.roles import must_be_finite
 from steplog.journal import files
 from steplog.read import cache
-from steplog.read.goals import by_importance
 from steplog.read.origin import Origin
-from steplog.read.view import RunView
-from steplog.records.problems import require
+from steplog.records.errors import require
+from steplog.records.meaning import by_importance
+from steplog.views.run import RunView
 
 VERSION = 4
 """Raise it when a detector or a message changes, so that cached findings are not used."""

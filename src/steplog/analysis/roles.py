@@ -4,7 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from steplog.read.goals import Goal, by_importance, is_loss, is_timing, metric_of, split_of, words
+from steplog.records.meaning import (
+    Goal,
+    by_importance,
+    is_loss,
+    is_timing,
+    metric_of,
+    split_of,
+    words,
+)
 
 MOST_JUDGED = 32
 """Of the training series, and of the validation series. Any series is checked for NaN."""

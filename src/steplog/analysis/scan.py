@@ -12,10 +12,10 @@ from steplog.analysis.detect.curve import Curve
 from steplog.analysis.digest import Digest, Note
 from steplog.analysis.ranks import Ranks
 from steplog.analysis.roles import Roles, roles_of
-from steplog.read.goals import is_timing, split_of
 from steplog.read.store import Store
-from steplog.read.view import RunView
-from steplog.records.problems import printable
+from steplog.records.errors import printable
+from steplog.records.meaning import is_timing, split_of
+from steplog.views.run import RunView
 
 
 def scan(run: RunView) -> Digest:
@@ -61,9 +61,9 @@ def _lapses(
     found = (nonfinite.lapse(key, rows) for key, rows in series.items())
     lapses = [each for each in found if each]
     undone = []
-    for key in roles.losses if store.contents.marks else ():
+    for key in roles.losses if store.manifest.marks else ():
         raw = store.points(key).drop_nulls("value")
-        split = raw["seq"].search_sorted(store.contents.marks[-1]["seq"])
+        split = raw["seq"].search_sorted(store.manifest.marks[-1]["seq"])
         if not (old := nonfinite.lapse(key, raw.head(split))):
             continue
         shown = next((each for each in lapses if each.key == key), None)
@@ -91,7 +91,7 @@ def _slowdown(series: dict[str, pl.DataFrame], roles: Roles) -> Note | None:
 def _damage(run: RunView) -> Note | None:
     if not (faults := run.damage):
         return None
-    counts = (store.contents.damaged - len(store.contents.damage) for store in run._all_stores())
+    counts = (store.manifest.damaged - len(store.manifest.damage) for store in run._all_stores())
     more = len(faults) + sum(counts) - 1
     first = printable(faults[0].replace(f"{run.dir}{os.sep}", "").rstrip("."), 300)
     where = f"in {more + 1:,} places, the first in" if more else "in"

@@ -7,7 +7,7 @@ from steplog.analysis.digest import Digest, Note, Rhythm
 from steplog.analysis.phrases import duration, listed
 from steplog.journal.attempts import Attempt
 from steplog.records.decode import last_line
-from steplog.records.problems import printable
+from steplog.records.errors import printable
 
 LEAST_SILENCE = 120.0
 SILENCE_AT_START = 1800.0  # loading data and compiling come before any rhythm

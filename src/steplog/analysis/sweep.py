@@ -10,11 +10,11 @@ from typing import Any
 from steplog.analysis.sweep_effects import Group, effect
 from steplog.analysis.sweep_noise import pooled
 from steplog.analysis.table import goal_of, hashable, varying
-from steplog.read.goals import Goal, words
-from steplog.read.suggest import UnknownNameError, suggestion
-from steplog.read.view import RunView
+from steplog.records.errors import SteplogError
+from steplog.records.meaning import Goal, words
 from steplog.records.names import leaves
-from steplog.records.problems import SteplogError
+from steplog.records.suggest import UnknownNameError, suggestion
+from steplog.views.run import RunView
 
 _SEEDS = frozenset({"seed", "seeds", "rng"})
 _LABELS = frozenset({"id", "time", "timestamp", "date", "port", "job", "pid", "trial", "index"})

@@ -8,9 +8,9 @@ from typing import Any
 
 import orjson
 
-from steplog.read.goals import Goal, by_importance, is_speed, metric_of
-from steplog.read.view import RunView
+from steplog.records.meaning import Goal, by_importance, is_speed, metric_of
 from steplog.records.names import leaves
+from steplog.views.run import RunView
 
 _MAIN_METRICS = 3
 _OWN_COLUMNS = ("name", "run", "state", "step", "format", "tag", "tags")

@@ -7,7 +7,7 @@ from steplog.analysis.detect.overfit import Overfit, overfit
 from steplog.analysis.digest import Note
 from steplog.analysis.phrases import apart, listed, number
 from steplog.analysis.roles import Roles
-from steplog.read.goals import metric_of
+from steplog.records.meaning import metric_of
 
 
 def turns(roles: Roles, curve: Callable[[str], Curve]) -> list[Overfit]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from steplog.read.suggest import UnknownNameError, suggestion
+from steplog.records.suggest import UnknownNameError, suggestion
 
 # Each is the function of its name in this module of `cli`. Only the one that is run is imported.
 COMMANDS = {

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from steplog.cli import screen
 from steplog.progress.text import number
-from steplog.records.problems import require
+from steplog.records.errors import require
 
 if TYPE_CHECKING:
     import polars as pl

@@ -8,7 +8,7 @@ import typer
 from steplog.analysis.finding import SEVERITIES, Finding
 from steplog.analysis.findings import findings
 from steplog.cli import options, screen, words
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
 
 
 def check(

@@ -10,9 +10,9 @@ import typer
 
 from steplog.cli import options, pipe, screen, words
 from steplog.journal import files
-from steplog.read.origin import is_journal
-from steplog.read.runset import RunSet
-from steplog.records.problems import SteplogError, require
+from steplog.journal.files import is_journal
+from steplog.records.errors import SteplogError, require
+from steplog.views.runset import RunSet
 
 Format = Literal["csv", "parquet", "jsonl"]
 _SUFFIXES: dict[str, Format] = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}

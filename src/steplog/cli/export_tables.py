@@ -7,7 +7,7 @@ import polars as pl
 
 from steplog.cli import screen
 from steplog.read.join import on_step
-from steplog.read.view import RunView
+from steplog.views.run import RunView
 
 _LONG = ("run", "key", "step", "value", "text", "elapsed", "time")
 

@@ -12,10 +12,11 @@ from steplog.analysis.findings import findings, known_findings
 from steplog.analysis.table import Table, main_metrics, short_names, tabulate
 from steplog.cli import grid, options, screen, words
 from steplog.cli.grid import Cell, Column
-from steplog.read import cache, query
-from steplog.read.goals import Goal
-from steplog.read.runset import RunSet
-from steplog.read.view import RunView
+from steplog.read import cache
+from steplog.records.meaning import Goal
+from steplog.views import filters as query
+from steplog.views.run import RunView
+from steplog.views.runset import RunSet
 
 _MOST_EXAMINED = (50, 100e6)  # runs and bytes
 _MOST_SETTINGS = 30

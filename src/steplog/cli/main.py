@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from steplog.cli.pipe import guard_stdout
-from steplog.records.problems import SteplogError, describe, printable, require
+from steplog.records.errors import SteplogError, describe, printable, require
 from steplog.records.version import __version__
 
 MISTAKE = 2

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from steplog.analysis.finding import Finding
 from steplog.read import cache
-from steplog.read.view import RunView
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
 from steplog.sinks.webhook.post import RefusedError, Webhook
 from steplog.sinks.webhook.shapes import Notice, Shape
+from steplog.views.run import RunView
 
 _NEWS_FOR = 86_400.0
 _RETRY_AFTER = 10.0

@@ -8,11 +8,11 @@ from typing import Annotated
 import typer
 
 from steplog.cli import screen
-from steplog.read.find import load_run, scan
-from steplog.read.runset import RunSet
-from steplog.read.suggest import UnknownNameError, first_few, suggestion
-from steplog.read.view import RunView
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
+from steplog.records.suggest import UnknownNameError, first_few, suggestion
+from steplog.views.load import load_run, scan
+from steplog.views.run import RunView
+from steplog.views.runset import RunSet
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that holds the runs.")]
 Within = Annotated[

@@ -9,8 +9,8 @@ import typer
 from steplog.analysis.table import tabulate
 from steplog.cli import options, screen, words
 from steplog.cli.chart import MOST_LINES, chart
-from steplog.read.view import RunView
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
+from steplog.views.run import RunView
 
 if TYPE_CHECKING:
     import polars as pl

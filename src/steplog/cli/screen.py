@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from steplog.progress import console
 from steplog.read.lines import on_read
-from steplog.records.problems import printable
+from steplog.records.errors import printable
 
 T = TypeVar("T")
 

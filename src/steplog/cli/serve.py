@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from steplog.cli import options, screen
-from steplog.records.problems import require
+from steplog.records.errors import require
 
 
 def ui(

@@ -12,10 +12,10 @@ from steplog.cli.grid import Cell, Column
 from steplog.cli.screen import clean
 from steplog.progress.text import duration
 from steplog.read.attempts import AttemptView
-from steplog.read.goals import by_importance
 from steplog.read.stats import Point
-from steplog.read.view import RunView
+from steplog.records.meaning import by_importance
 from steplog.records.names import leaves
+from steplog.views.run import RunView
 
 _MOST_ROWS = 40
 _TRACEBACK_LINES = 12

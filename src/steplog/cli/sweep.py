@@ -9,7 +9,7 @@ from steplog.cli import grid, options, screen, words
 from steplog.cli.grid import Cell, Column
 from steplog.cli.screen import clean
 from steplog.progress.text import number
-from steplog.read.goals import Goal
+from steplog.records.meaning import Goal
 
 _MOST_GROUPS = 15
 _BAR = 20

@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from steplog import replay
+import steplog
 from steplog.cli import options, screen, words
-from steplog.read.suggest import suggestion
-from steplog.records.problems import SteplogError
+from steplog.delivery.source import journal_of
+from steplog.records.errors import SteplogError
+from steplog.records.suggest import suggestion
 from steplog.sinks import registry
 
 
@@ -32,12 +33,12 @@ def sync(
         if sink not in known and sink.lower() not in known:
             raise SteplogError(f"there is no sink {sink!r}{suggestion(sink, known)}")
     run = options.one_run(name, folder)
-    journal = replay.journal_of(run, into)
+    journal = journal_of(run.path, into)
     try:
         sinks = registry.resolve(names)
     except ValueError as error:
         raise SteplogError(str(error)) from None
-    sent = replay.sync(journal, sinks)
+    sent = steplog.sync(journal, sinks)
     if as_json:
         return screen.show_json({"run": run.name, "path": journal, "sent": sent})
     lines = [f"{sink}: {words.plural(count, 'record')} sent" for sink, count in sent.items()]

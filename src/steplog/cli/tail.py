@@ -15,10 +15,10 @@ from steplog.cli import options, screen, words
 from steplog.journal import files
 from steplog.journal.feed import Cursor, Feed, StoredJournal
 from steplog.progress.text import number
-from steplog.read.suggest import UnknownNameError
-from steplog.read.view import RunView
 from steplog.records import types
+from steplog.records.suggest import UnknownNameError
 from steplog.records.text import Text
+from steplog.views.run import RunView
 
 _POLL_EVERY = 0.25
 

@@ -16,11 +16,11 @@ from steplog.cli import grid, ls, options, screen, words
 from steplog.cli.notify import Notifier
 from steplog.cli.plot import drawing
 from steplog.progress import console
-from steplog.read.runset import RunSet
-from steplog.read.suggest import UnknownNameError
-from steplog.read.view import RunView
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
+from steplog.records.suggest import UnknownNameError
 from steplog.sinks.webhook.shapes import Shape
+from steplog.views.run import RunView
+from steplog.views.runset import RunSet
 
 _CHART_ROWS = 11
 _EXAMINED_FOR = 1.0  # seconds a frame

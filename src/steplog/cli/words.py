@@ -12,7 +12,7 @@ from steplog.cli.grid import Cell
 from steplog.cli.screen import clean, paint, wrapped
 from steplog.progress import text
 from steplog.progress.model import steps_done
-from steplog.read.view import RunView
+from steplog.views.run import RunView
 
 _STATE_STYLES = {"running": "cyan", "finished": "green", "failed": "red", "killed": "red"}
 _STATE_STYLES |= {"interrupted": "yellow", "preempted": "yellow", "unknown": "dim"}

@@ -7,17 +7,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from steplog.codecs.dllogger import PARAMETER, console_line
 from steplog.compat.helpers import on_rank0
 from steplog.compat.pump import Pump
 from steplog.integrations.lightning.bases import bases
 from steplog.progress import console
 from steplog.records import arrays
-from steplog.records.dllogger import PARAMETER, console_line
 from steplog.records.names import leaves
 from steplog.records.plain import Plain
-from steplog.records.problems import Problems
 from steplog.records.redact import Redactor
 from steplog.records.types import MetricRecord, Record
+from steplog.records.warnings import Warnings
 from steplog.sinks.base import RunInfo
 from steplog.sinks.dllogger import DLLoggerSink
 
@@ -50,7 +50,7 @@ class DLLogger(*bases("loggers.Logger")):  # type: ignore[misc]
         self._stdout = bool(stdout)
         self._file = Path(json_file).expanduser().absolute() if json_file else None
         self._started = time.time()
-        self._problems = Problems()
+        self._warnings = Warnings()
         self._pump: Pump[Record] | None = None
         if not on_rank0():
             return
@@ -110,7 +110,7 @@ class DLLogger(*bases("loggers.Logger")):  # type: ignore[misc]
             if not (self._pump and self._pump.is_open):  # a fork leaves its copy closed
                 send = self._sink(self._file)._send
                 name = f"DLLogger's {self._file}"
-                self._pump = Pump(name, send, lambda state: None, self._problems, batch=256)
+                self._pump = Pump(name, send, lambda state: None, self._warnings, batch=256)
             record = MetricRecord(0, now, now - self._started, "train", step, data)
             self._pump.put(record, _BYTES_PER_VALUE * len(data))
 
@@ -134,4 +134,4 @@ class DLLogger(*bases("loggers.Logger")):  # type: ignore[misc]
         return sink
 
     def _warn(self, message: str) -> None:
-        self._problems.report(message, f"DLLogger: {message}")
+        self._warnings.report(message, f"DLLogger: {message}")

@@ -27,7 +27,7 @@ class EmojiProgressReporter(TrackedProgress):
             self._reported = loop.done
             if not hasattr(self.trainer.lightning_module, "exp_name"):
                 message = f"the module has no exp_name; showing {wording.UNNAMED!r}"
-                self._problems.report("exp_name", message)
+                self._warnings.report("exp_name", message)
 
     def _show_batch(self, loop: Loop) -> None:
         edge = loop.done in (loop.first + 1, loop.total)

@@ -8,12 +8,13 @@ from typing import Any
 
 from steplog.compat.pump import Pump
 from steplog.records import arrays
+from steplog.records.errors import describe
 from steplog.records.histogram import Histogram
 from steplog.records.image import Image
 from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.plain import clean_text, key_text
-from steplog.records.problems import Problems, describe
 from steplog.records.values import as_step
+from steplog.records.warnings import Warnings
 
 
 class EventWriter:
@@ -23,7 +24,7 @@ class EventWriter:
         from steplog.sinks.tensorboard.folder import EventFolder  # loads protobuf
 
         self.log_dir = os.fspath(log_dir)
-        self._problems = Problems()
+        self._warnings = Warnings()
         folder = EventFolder(Path(log_dir).expanduser().absolute(), os.urandom(4).hex())
         folder.start(replace=False)
 
@@ -33,7 +34,7 @@ class EventWriter:
             folder.append(b"".join(events))
 
         name = f"TensorBoard in {self.log_dir}"
-        self._pump = Pump(name, write, lambda state: folder.close(), self._problems, batch=256)
+        self._pump = Pump(name, write, lambda state: folder.close(), self._warnings, batch=256)
 
     def add_scalar(
         self,
@@ -103,12 +104,12 @@ class EventWriter:
                 event = summaries.values_event(*place, [(name, value)], self._warn)
         except Exception as error:  # noqa: BLE001 - a value runs its own code
             raise_if_from_handler(error)
-            self._problems.report(name, f"{name!r} is left out of TensorBoard ({describe(error)})")
+            self._warnings.report(name, f"{name!r} is left out of TensorBoard ({describe(error)})")
         else:
             self._pump.put(event, len(event) + 100)
 
     def _warn(self, message: str) -> None:
-        self._problems.report(message, message)
+        self._warnings.report(message, message)
 
 
 def _clipped_image(data: Any, layout: str | None) -> Image:

@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from steplog.compat.helpers import on_rank0
+from steplog.records.errors import describe, require
 from steplog.records.interrupts import raise_if_from_handler
-from steplog.records.problems import Problems, describe, require
 from steplog.records.redact import Redactor
+from steplog.records.warnings import Warnings
 
 
 class ExperimentLogger(ABC):
@@ -41,7 +42,7 @@ class CompositeLogger(ExperimentLogger):
 
     def __init__(self, config: Any) -> None:
         self.loggers: dict[str, ExperimentLogger] = {}
-        self._problems = Problems(scrub=Redactor().text)
+        self._warnings = Warnings(scrub=Redactor().text)
         is_mapping = isinstance(config, Mapping)
         entries = config.get("loggers") if is_mapping else getattr(config, "loggers", None)
         if not entries or not on_rank0():
@@ -76,7 +77,7 @@ class CompositeLogger(ExperimentLogger):
             return call(argument)
         except Exception as error:  # noqa: BLE001 - the boundary with a logger's code
             raise_if_from_handler(error)
-            self._problems.report(
+            self._warnings.report(
                 (name, action), f"the logger {name} failed to {action} ({describe(error)})"
             )
             return None

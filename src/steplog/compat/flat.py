@@ -8,7 +8,7 @@ from typing import Any
 from steplog.records import arrays
 from steplog.records.names import leaves, stored_key
 from steplog.records.plain import Plain
-from steplog.records.problems import Problems
+from steplog.records.warnings import Warnings
 
 
 class _Flat(Plain):
@@ -28,9 +28,9 @@ class _Flat(Plain):
         return super()._convert(value if known or arrays.is_array(value) else str(value), path)
 
 
-def flat_fields(metrics: Mapping[Any, Any], problems: Problems) -> dict[str, Any]:
+def flat_fields(metrics: Mapping[Any, Any], warnings: Warnings) -> dict[str, Any]:
     """JSON fields that collide with no envelope field, with `_nonfinite` if it is needed."""
-    flat = _Flat(lambda complaint: problems.report(complaint, f"a value is left out: {complaint}"))
+    flat = _Flat(lambda complaint: warnings.report(complaint, f"a value is left out: {complaint}"))
     flat.nonfinite = {}
     tree = flat.convert(metrics)
     fields, nonfinite = {}, {}

@@ -9,13 +9,14 @@ from typing import Any, ParamSpec, TypeVar
 
 from steplog.monitors.gpu import GIB
 from steplog.progress.colors import ColorFormatter
-from steplog.records.problems import Problems, require
+from steplog.records.errors import require
+from steplog.records.warnings import Warnings
 from steplog.run.ranks import detect
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_RANK_PROBLEMS = Problems()
+_RANK_PROBLEMS = Warnings()
 
 
 def on_rank0() -> bool:

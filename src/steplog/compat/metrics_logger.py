@@ -18,14 +18,14 @@ from steplog.records.decode import CONFIG_ENVELOPE
 from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.names import stored_kind
 from steplog.records.plain import key_text
-from steplog.records.problems import Problems
 from steplog.records.redact import Redactor
+from steplog.records.warnings import Warnings
 from steplog.run import arguments, folder, provenance
-from steplog.run.crew import Crew
 from steplog.run.ranks import detect
 from steplog.run.recorder import Recorder
 from steplog.run.run import Run, Writing
 from steplog.run.start import start_fields
+from steplog.run.threads import Threads
 
 _SAMPLE_LASTS = 1.0
 _RESOURCES = {
@@ -65,17 +65,17 @@ class MetricsLogger:
         parent = arguments.as_folder(log_dir)
         self.slug = str(slug) if slug else folder.random_slug()
         self._redactor = redactor = Redactor()
-        self._problems = problems = Problems(scrub=redactor.text)
+        self._warnings = warnings = Warnings(scrub=redactor.text)
         start = start_fields(redactor, detect(lambda message: None), self.slug, _git_prefix())
         with folder.explained(parent):
             ending = f"{suffix}_{self.slug}" if suffix else self.slug
             self.run_dir = _make_folder(parent, run_prefix, ending)
-            journal = Journal(self.run_dir, start, problems)
+            journal = Journal(self.run_dir, start, warnings)
         self.metrics_path = self.path = self.run_dir / files.METRICS
-        recorder = Recorder(journal, None, redactor, problems)
-        crew = Crew(journal, recorder, self.run_dir, problems)
-        self._run = Run(self.run_dir, 0, True, problems, Writing(recorder, crew, None, redactor))
-        crew.add_sampler()
+        recorder = Recorder(journal, None, redactor, warnings)
+        threads = Threads(journal, recorder, self.run_dir, warnings)
+        self._run = Run(self.run_dir, 0, True, warnings, Writing(recorder, threads, None, redactor))
+        threads.add_sampler()
         self._origin = journal.origin
         self._config: dict[str, Any] | None = {}  # None once config.json is the user's own
         self._device = device if str(device).startswith("cuda") else None
@@ -123,7 +123,7 @@ class MetricsLogger:
         if not (recorder := self._run._active()):
             return
         if not isinstance(metrics, Mapping):
-            self._problems.report("metrics", f"log takes a mapping, not {type(metrics).__name__}")
+            self._warnings.report("metrics", f"log takes a mapping, not {type(metrics).__name__}")
             return
         values = {**({} if epoch is None else {"epoch": epoch}), **metrics}
         if key_text(record_type) == "config":  # it must be redacted, and is read as the config
@@ -137,7 +137,7 @@ class MetricsLogger:
             else:
                 head["step"] = whole
         resources = self._resources.recent(self._device) if include_resources else {}
-        fields = flat_fields(values, self._problems)
+        fields = flat_fields(values, self._warnings)
         recorder.log_flat(head | fields | {k: v for k, v in resources.items() if k not in fields})
 
     def close(self) -> None:
@@ -157,7 +157,7 @@ class MetricsLogger:
 
     def _captured(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         """A field of the envelope's name is the envelope's, or else moves to `user/`."""
-        config = capture_config(fields, self._redactor, self._problems)
+        config = capture_config(fields, self._redactor, self._warnings)
         return {
             f"user/{key}" if key in CONFIG_ENVELOPE else key: value
             for key, value in config.items()

@@ -5,9 +5,10 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from steplog.records.problems import Problems, describe
+from steplog.records.errors import describe
+from steplog.records.warnings import Warnings
+from steplog.records.worker import Worker
 from steplog.run import exits
-from steplog.run.worker import Worker
 
 T = TypeVar("T")
 
@@ -28,15 +29,15 @@ class Pump(Generic[T]):
         name: str,
         write: Callable[[list[T]], None],
         close: Callable[[str], None],
-        problems: Problems,
+        warnings: Warnings,
         batch: int = 1,
     ) -> None:
         self._name, self._write, self._close, self._batch = name, write, close, batch
-        self._problems = problems
+        self._warnings = warnings
         self._queue: deque[tuple[T, int]] = deque()
         self._put = self._taken = 0  # sizes; each is changed on one side only
         self._moved_at = time.monotonic()
-        self._worker = Worker(name, self._tick, problems)
+        self._worker = Worker(name, self._tick, warnings)
         self.is_open = True
         self.dropped = 0
         self._worker.start()
@@ -45,14 +46,14 @@ class Pump(Generic[T]):
     def put(self, item: T, size: int) -> None:
         """Queue an item that takes about `size` bytes."""
         if not self.is_open:
-            self._problems.report("closed", f"{self._name} is closed, and stores nothing more")
+            self._warnings.report("closed", f"{self._name} is closed, and stores nothing more")
             return
         if not self._queue:
             self._moved_at = time.monotonic()
         while self._queue and self._put - self._taken + size > CAPACITY:
             if self.stuck:
                 self.dropped += 1
-                self._problems.report("stuck", f"{self._name} is stuck; dropping records")
+                self._warnings.report("stuck", f"{self._name} is stuck; dropping records")
                 return
             self._worker.wake()
             time.sleep(0.001)
@@ -88,9 +89,9 @@ class Pump(Generic[T]):
         exits.forget(self)
         closed = self._worker.submit(last, last=True)
         if closed.wait(time.monotonic() + (0 if self.stuck else _TIMEOUT)) is None:
-            self._problems.report("unclosed", f"{self._name} did not close in time")
+            self._warnings.report("unclosed", f"{self._name} did not close in time")
         if lost := self.dropped + len(self._queue):
-            self._problems.report("lost", f"{self._name} dropped {lost:,} records")
+            self._warnings.report("lost", f"{self._name} dropped {lost:,} records")
 
     def _tick(self) -> float:
         self._drain()
@@ -103,7 +104,7 @@ class Pump(Generic[T]):
                 self._write([item for item, _ in batch])
             except Exception as error:  # noqa: BLE001 - the boundary with the destination
                 message = f"{self._name} failed ({describe(error)}); will keep trying"
-                self._problems.report("failed", message)
+                self._warnings.report("failed", message)
                 return False
             self._moved_at = time.monotonic()
             for _ in batch:
@@ -122,6 +123,6 @@ class Pump(Generic[T]):
 
 
 def _closed(name: str) -> Pump[Any]:
-    pump: Pump[Any] = Pump(f"a copy of {name}", lambda items: None, lambda state: None, Problems())
+    pump: Pump[Any] = Pump(f"a copy of {name}", lambda items: None, lambda state: None, Warnings())
     pump.close()
     return pump

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from steplog.compat.event_writer import EventWriter
-from steplog.records.problems import Problems, describe
+from steplog.records.errors import describe
+from steplog.records.warnings import Warnings
 from steplog.sinks.tensorboard import PLATFORM_VARIABLE
 
 _Folder = str | os.PathLike[str] | None
@@ -29,14 +30,14 @@ class TBWriter:
     """Writes scalars to each of `resolve_log_dirs`. No method raises."""
 
     def __init__(self, fallback_dir: _Folder = None, enabled: bool = True, is_main: bool = True):
-        self._problems = Problems()
+        self._warnings = Warnings()
         self._wanted = True
         self.writers: list[EventWriter] = []
         for folder in resolve_log_dirs(fallback_dir) if enabled and is_main else ():
             try:
                 self.writers.append(EventWriter(folder))
             except OSError as error:
-                self._problems.report(folder, f"cannot write to {folder} ({describe(error)})")
+                self._warnings.report(folder, f"cannot write to {folder} ({describe(error)})")
         self.log_dirs = [writer.log_dir for writer in self.writers]
         self.log_dir = next(iter(self.log_dirs), None)
 
@@ -61,7 +62,7 @@ class TBWriter:
             for key, value in values.items():
                 self.add_scalar(f"{prefix}/{key}" if prefix else key, value, step)
         elif self.enabled and values is not None:
-            self._problems.report(
+            self._warnings.report(
                 "values", f"add_scalars takes a mapping, not {type(values).__name__}"
             )
 

@@ -13,9 +13,9 @@ from steplog.compat.helpers import on_rank0
 from steplog.monitors.model import ModelWatcher
 from steplog.records.arrays import is_array
 from steplog.records.histogram import Histogram
-from steplog.records.problems import Problems
 from steplog.records.transfer import Pending
 from steplog.records.values import as_step
+from steplog.records.warnings import Warnings
 
 
 class TensorBoardLogger(ExperimentLogger):
@@ -28,7 +28,7 @@ class TensorBoardLogger(ExperimentLogger):
         self.writer = EventWriter(log_dir) if on_rank0() else None
         self._watch = bool(kwargs.get("watch_model"))
         self._watchers: list[ModelWatcher] = []
-        self._problems = Problems()
+        self._warnings = Warnings()
         self._step: Any = 0
 
     def log_scalar(self, tag: str, value: Any, step: int) -> None:
@@ -51,13 +51,13 @@ class TensorBoardLogger(ExperimentLogger):
                 writer.add_image(tag, value, step)
             else:
                 found = f"of shape {shape}" if shape else f"a {type(value).__name__}"
-                self._problems.report(tag, f"{tag!r} is {found}, so neither a scalar nor an image")
+                self._warnings.report(tag, f"{tag!r} is {found}, so neither a scalar nor an image")
 
     def watch_model(self, model: Any) -> None:
         """Histograms of parameters and gradients on every 100th training step."""
         if self._watch and self.writer:
             emit = functools.partial(self._histograms, _Places())
-            self._watchers.append(ModelWatcher(model, emit, self._problems))
+            self._watchers.append(ModelWatcher(model, emit, self._warnings))
 
     def close(self) -> None:
         while self._watchers:

@@ -13,12 +13,13 @@ from steplog.compat.pump import Pump
 from steplog.journal import files
 from steplog.records import arrays
 from steplog.records.config import capture_config
+from steplog.records.errors import MissingExtraError, describe, require
 from steplog.records.histogram import Histogram
 from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.plain import key_text
-from steplog.records.problems import MissingExtraError, Problems, describe, require
 from steplog.records.redact import Redactor
 from steplog.records.values import as_step
+from steplog.records.warnings import Warnings
 from steplog.run import exits
 from steplog.sinks.wandb import options, rows
 from steplog.sinks.wandb.sink import exit_code
@@ -36,7 +37,7 @@ class WandBLogger(ExperimentLogger):
 
     def __init__(self, **kwargs: Any) -> None:
         self._pump: Pump[_Row] | None = None
-        self._problems = Problems()
+        self._warnings = Warnings()
         arguments = options.plain_arguments(kwargs)
         self._watch = bool(arguments.pop("watch_model", False))
         if not on_rank0():
@@ -44,10 +45,10 @@ class WandBLogger(ExperimentLogger):
         try:
             wandb = require("wandb", "wandb")
         except MissingExtraError as error:
-            self._problems.report("missing", f"{error}; going on without W&B")
+            self._warnings.report("missing", f"{error}; going on without W&B")
             return
         if key := arguments.pop("wandb_key", None):
-            self._problems.report(
+            self._warnings.report(
                 "key", "wandb_key puts a secret in a config; prefer WANDB_API_KEY"
             )
             if arguments.get("mode", os.environ.get("WANDB_MODE")) not in ("offline", "disabled"):
@@ -56,7 +57,7 @@ class WandBLogger(ExperimentLogger):
         self._redact(arguments)
         run = wandb.init(**arguments)
         write = _History(run, self._warn).write
-        self._pump = Pump("W&B", write, lambda state: run.finish(exit_code(state)), self._problems)
+        self._pump = Pump("W&B", write, lambda state: run.finish(exit_code(state)), self._warnings)
         exits.register_last()
 
     def _redact(self, arguments: dict[str, Any]) -> None:
@@ -64,7 +65,7 @@ class WandBLogger(ExperimentLogger):
         if redactor.command(sys.argv) != sys.argv:  # W&B sends the command line as it is
             arguments["settings"] = {"x_disable_meta": True, **arguments.get("settings", {})}
         if not isinstance(arguments.get("config", ""), str):
-            arguments["config"] = capture_config(arguments["config"], redactor, self._problems)
+            arguments["config"] = capture_config(arguments["config"], redactor, self._warnings)
 
     def log_scalar(self, tag: str, value: Any, step: int) -> None:
         self.log({tag: value}, step)
@@ -101,7 +102,7 @@ class WandBLogger(ExperimentLogger):
             self._pump.close()
 
     def _warn(self, message: str) -> None:
-        self._problems.report(message, f"W&B: {message}")
+        self._warnings.report(message, f"W&B: {message}")
 
 
 class _History:

@@ -8,7 +8,7 @@ from numbers import Real
 from steplog.monitors import gpu
 from steplog.progress import console
 from steplog.progress.model import Count
-from steplog.records.problems import printable
+from steplog.records.errors import printable
 
 UNKNOWN = "?"
 UNNAMED = "Unnamed Experiment"

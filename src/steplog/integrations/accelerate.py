@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from steplog.integrations.handle import Handle
+from steplog.records.errors import require
 from steplog.records.image import Image
-from steplog.records.problems import require
 from steplog.run.run import Run
 
 __all__ = ["SteplogTracker"]

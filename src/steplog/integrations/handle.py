@@ -12,7 +12,7 @@ from steplog.integrations.sparing import Extent, spare
 from steplog.integrations.watches import Watches
 from steplog.journal import files
 from steplog.journal.attempts import read_attempts
-from steplog.records.problems import Problems
+from steplog.records.warnings import Warnings
 from steplog.run.run import Run
 from steplog.run.start import init
 
@@ -30,7 +30,7 @@ class Handle:
         self._options = Options(dir, name, options)
         self.parent, self.main_rank = self._options.parent, self._options.main_rank
         self.asked = name
-        self.problems = Problems()
+        self.warnings = Warnings()
         self._creator = os.getpid()
         self._note = self.parent / files.LAUNCHES / f"{os.urandom(10).hex()}.json"
         self._note_seen: str | None = None
@@ -229,7 +229,7 @@ class Handle:
                 self._trained = True
             return stamp
         if usable:
-            self.problems.inform(
+            self.warnings.inform(
                 ("elsewhere", usable[0]["run_id"]),
                 f"the checkpoint's run {usable[0].get('name')} is not in {self.parent}, "
                 "so it is not continued",

@@ -7,7 +7,7 @@ from typing import Any
 
 from steplog.journal import files
 from steplog.journal.attempts import Attempt, read_attempts
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
 
 ASKED = "asked"
 """The event by which a run that became `name-2` differs from one that was given that name."""

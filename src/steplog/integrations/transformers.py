@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from steplog.integrations.handle import Handle
-from steplog.records.problems import require
+from steplog.records.errors import require
 from steplog.run.run import Run
 
 __all__ = ["SteplogCallback"]
@@ -50,7 +50,7 @@ class SteplogCallback(_TrainerCallback):  # type: ignore[misc]
         # rebuilt from it, and would make the Trainer fail on a checkpoint that was saved without.
         state.stateful_callbacks[_STAMP] = handle.stamp()
         if args.logging_nan_inf_filter and self.run.is_main:
-            handle.problems.inform(
+            handle.warnings.inform(
                 "filter",
                 "logging_nan_inf_filter is on, so the Trainer leaves NaN and infinite losses out "
                 "of what it logs; set it to False to see them",

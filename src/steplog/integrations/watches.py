@@ -21,7 +21,7 @@ class Watches:
 
     def adopt(self, run: Run) -> None:
         """Add the models that were given to `run.watch` itself."""
-        watchers = run._writing.crew.watchers.values() if run._writing else ()
+        watchers = run._writing.threads.watchers.values() if run._writing else ()
         known = {id(unwrapped(model)) for model, _ in self._models}
         for watcher in watchers:
             if id(watcher.model) not in known:

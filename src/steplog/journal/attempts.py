@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from steplog.journal import files, owner
+from steplog.records.errors import SteplogError
 from steplog.records.lines import unix_time
-from steplog.records.problems import SteplogError
 from steplog.records.version import FORMAT
 
 END_STATES = ("finished", "failed", "interrupted", "preempted")

@@ -164,3 +164,17 @@ def torn_tail(path: Path) -> tuple[int, bytes]:
             return file.seek(0, os.SEEK_END) - len(tail), tail
     except FileNotFoundError:
         return 0, b""
+
+
+def is_journal(folder: Path) -> bool:
+    """Whether a folder's `metrics.jsonl` is steplog's, even if its other files are lost."""
+    for name, mark in ((EVENTS, b'"format":'), (METRICS, b'+00:00","elapsed":')):
+        try:
+            with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                head = file.read(256 if name == EVENTS else 2**16)
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            continue
+        if mark in head and b'{"type":' in head:
+            return True
+    events = read_objects(folder / EVENTS)[:10]
+    return any(event.get("type") == "start" and "run_id" in event for event in events)

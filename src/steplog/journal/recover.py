@@ -9,7 +9,8 @@ from typing import Any
 
 from steplog.journal import files, owner
 from steplog.journal.attempts import Attempt, read_attempts
-from steplog.records.problems import Problems, SteplogError
+from steplog.records.errors import SteplogError
+from steplog.records.warnings import Warnings
 
 _ALWAYS_SCANNED = 2**19
 
@@ -27,7 +28,7 @@ class Past:
     summary: dict[str, Any] | None = None
 
 
-def wait_until_free(folder: Path, problems: Problems) -> Attempt | None:
+def wait_until_free(folder: Path, warnings: Warnings) -> Attempt | None:
     """The last attempt, once it is known to be over. Raises SteplogError if it is alive.
 
     A job that is requeued on another machine can start before the old heartbeat is stale. It
@@ -42,7 +43,7 @@ def wait_until_free(folder: Path, problems: Problems) -> Attempt | None:
         if time.monotonic() > give_up:
             break
         first_seen = last.last_seen
-        problems.inform(
+        warnings.inform(
             ("waiting", folder),
             f"{folder} was written from {last.host} moments ago; waiting up to "
             f"{owner.STALE_AFTER:.0f} s to be sure that it has stopped",

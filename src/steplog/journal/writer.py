@@ -15,9 +15,10 @@ from steplog.journal.attempts import read_attempts
 from steplog.journal.gaps import Gaps, gap_of
 from steplog.journal.shelf import Shelf
 from steplog.journal.tenure import Home, Lease
+from steplog.records.errors import describe
 from steplog.records.lines import Envelope
-from steplog.records.problems import Problems, describe
 from steplog.records.version import FORMAT
+from steplog.records.warnings import Warnings
 
 _SAME_IN_ALL_ATTEMPTS = ("run_id", "slug", "created")
 
@@ -29,7 +30,7 @@ class Journal:
     those of an earlier attempt. Hold `lock` to append to `metrics` or `events`.
     """
 
-    def __init__(self, folder: Path, start: Mapping[str, Any], problems: Problems) -> None:
+    def __init__(self, folder: Path, start: Mapping[str, Any], warnings: Warnings) -> None:
         self.folder = folder
         self.lock = threading.RLock()
         """Reentrant, because a signal handler may log in the middle of `log`."""
@@ -38,13 +39,13 @@ class Journal:
         self.gaps = Gaps(lambda gap: self.event("gap", **gap))
         """Hold `lock` to end one."""
         self._shelf = Shelf(folder)
-        self._problems = problems
+        self._warnings = warnings
         self.deadline = math.inf
         """The `time.monotonic()` at which `drain` stops writing records."""
         self.at_home = True
         """Whether the folder and `metrics.jsonl` were this attempt's at the last `check`."""
         self._end_offset = math.inf
-        last = recover.wait_until_free(folder, problems)
+        last = recover.wait_until_free(folder, warnings)
         with owner.claim(folder), contextlib.ExitStack() as undo:
             now = read_attempts(folder)
             if now and (last is None or now[-1].number != last.number):
@@ -123,7 +124,7 @@ class Journal:
     def lose(self, line: bytes, step: int | None) -> None:
         """Account for a line that the full backlog refused."""
         self.gaps.add(self.metrics.size, line, step)
-        self._problems.report(
+        self._warnings.report(
             "gap", f"no more records can wait for {self.folder}; new ones are lost to the journal"
         )
 
@@ -194,14 +195,14 @@ class Journal:
             message = (
                 "was taken over by a later attempt; this process stores and sends nothing more"
             )
-            self._problems.report("superseded", f"{self.folder} {message}")
+            self._warnings.report("superseded", f"{self.folder} {message}")
         elif standing == "gone":
             message = "was deleted or moved; only sinks that write elsewhere are still fed"
-            self._problems.report("deleted", f"{self.folder} {message}")
+            self._warnings.report("deleted", f"{self.folder} {message}")
         else:
             for path in strayed:
                 message = "was deleted or replaced; it gets no more lines until the run is resumed"
-                self._problems.report(path, f"{path} {message}")
+                self._warnings.report(path, f"{path} {message}")
             for appender in self.appenders:
                 appender.count_strays()
         return self.at_home and not strayed
@@ -232,14 +233,14 @@ class Journal:
         if error:
             self.report(error)
         else:
-            self._problems.inform(
+            self._warnings.inform(
                 "slow", f"the disk under {self.folder} is slow; writing in the background"
             )
         self.wake()
 
     def report(self, error: OSError) -> None:
         """Warn, once, that the disk refuses a write."""
-        self._problems.report(
+        self._warnings.report(
             "disk", f"cannot write to {self.folder} ({describe(error)}); will keep trying"
         )
 

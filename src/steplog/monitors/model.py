@@ -11,9 +11,10 @@ from typing import Any
 
 from steplog.monitors import spread
 from steplog.records import arrays
+from steplog.records.errors import describe
 from steplog.records.interrupts import raise_if_from_handler
-from steplog.records.problems import Problems, describe
 from steplog.records.transfer import Pending, Transfer
+from steplog.records.warnings import Warnings
 
 _NORM_OF = {"parameters": "param_norm", "gradients": "grad_norm"}
 
@@ -44,13 +45,13 @@ class ModelWatcher:
         self,
         model: Any,
         emit: Callable[[Pending, int], None],
-        problems: Problems,
+        warnings: Warnings,
         *,
         every: int = 100,
         wait: bool = True,
         is_waiting: Callable[[], bool] = lambda: False,
     ) -> None:
-        self._emit, self._is_waiting, self._problems = emit, is_waiting, problems
+        self._emit, self._is_waiting, self._warnings = emit, is_waiting, warnings
         self.model, self.every, self._wait = unwrapped(model), every, wait
         self._passes = _Pace()
         self._steps = weakref.WeakKeyDictionary[Any, _Pace]()
@@ -115,7 +116,7 @@ class ModelWatcher:
             self._emit(Pending({}, transfer, read), pace.count)
         except Exception as error:  # noqa: BLE001 - the boundary with the user's model
             raise_if_from_handler(error)
-            self._problems.report("watch", f"watch could not measure ({describe(error)})")
+            self._warnings.report("watch", f"watch could not measure ({describe(error)})")
 
     def _rows(self, parameters: list[tuple[str, Any]], scale: Any) -> dict[_Key, Any]:
         rows = {}
@@ -129,7 +130,7 @@ class ModelWatcher:
             if _is_shard(parameter):
                 self._whole = False
                 message = f"watch leaves out sharded parameters, such as {name!r}"
-                self._problems.report("sharded", f"{message}: steplog never gathers")
+                self._warnings.report("sharded", f"{message}: steplog never gathers")
                 continue
             rows["parameters", name] = spread.measure(arrays.local(parameter))
             if gradient is not None and not arrays.is_sharded(gradient):

@@ -9,7 +9,7 @@ from numbers import Real
 
 from steplog.monitors import gpu
 from steplog.monitors.peaks import PRECISIONS, dense_peak
-from steplog.records.problems import Problems
+from steplog.records.warnings import Warnings
 
 
 class Throughput:
@@ -46,7 +46,7 @@ class Throughput:
         self._totals: dict[str, float] = {"steps": 0}
         self._paused_for = 0.0
         self._paused_at: float | None = None
-        self._problems = Problems()
+        self._warnings = Warnings()
 
     def update(
         self,
@@ -62,7 +62,7 @@ class Throughput:
                 self._totals[name] = self._totals.get(name, 0) + float(count)
             elif count is not None:  # reading a tensor would wait for its device
                 message = f"{name} must be a plain number of 0 or more; it is not counted"
-                self._problems.warn(name, message)
+                self._warnings.warn(name, message)
         if self._totals["steps"] >= self._warmup:
             self._marks.append((self._active_time(), self._totals.copy()))
         return self.rates()
@@ -105,7 +105,7 @@ class Throughput:
             self._peak = dense_peak(device, precision) if device else None
             if self._peak is None:
                 message = f"no {precision} peak is known for {device or 'this device'}"
-                self._problems.inform("peak", f"{message}, so there is no MFU; pass peak_flops")
+                self._warnings.inform("peak", f"{message}, so there is no MFU; pass peak_flops")
         return self._peak
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from steplog.progress import console, text
 from steplog.progress.footer import FOOTER
 from steplog.progress.model import Count, Snapshot
-from steplog.records.problems import printable
+from steplog.records.errors import printable
 
 if TYPE_CHECKING:
     from rich.text import Text

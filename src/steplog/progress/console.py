@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Literal
 
-from steplog.records.problems import would_block
+from steplog.records.warnings import would_block
 
 Stream = Literal["stdout", "stderr"]
 """A name and not a file, because programs replace the streams at any time."""

@@ -13,7 +13,7 @@ from steplog.progress import console, text
 from steplog.progress.bar import NotebookBar, TerminalBar, in_notebook
 from steplog.progress.model import Snapshot
 from steplog.progress.printed import Printed, as_block, as_line
-from steplog.records.problems import at_step, printable
+from steplog.records.errors import at_step, printable
 
 STYLES = ("auto", "bar", "lines", "blocks")
 

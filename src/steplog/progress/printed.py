@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from steplog.progress import console, text
 from steplog.progress.model import Snapshot
-from steplog.records.problems import printable
+from steplog.records.errors import printable
 
 _FIRST_GAP = 2.0
 _LONGEST_GAP = 60.0

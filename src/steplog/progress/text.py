@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import islice
 
 from steplog.progress.model import Count, Snapshot
-from steplog.records.problems import printable
+from steplog.records.errors import printable
 
 
 def number(value: float) -> str:

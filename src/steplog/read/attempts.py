@@ -94,8 +94,8 @@ class AttemptView:
 
 def stretches(numbers: Sequence[int], store: "Store") -> list[Stretch]:
     """A stretch for each attempt. One that died before it wrote its resume line has no lines."""
-    contents, records = store.contents, store.records()
-    resumes = [mark for mark in contents.marks if mark["type"] == "resume"]
+    manifest, records = store.manifest, store.records()
+    resumes = [mark for mark in manifest.marks if mark["type"] == "resume"]
     found: list[Stretch] = []
     reached = None
     strides = records.filter("train")["step"].cast(float).diff()
@@ -105,8 +105,8 @@ def stretches(numbers: Sequence[int], store: "Store") -> list[Stretch]:
             next((mark for mark in resumes if mark["attempt"] >= least), None)
             for least in (number, number + 1)
         )
-        begin = (own["seq"] if own else contents.seq) if found else 0
-        lines = range(begin, later["seq"] if later else contents.seq)
+        begin = (own["seq"] if own else manifest.seq) if found else 0
+        lines = range(begin, later["seq"] if later else manifest.seq)
         rows = records.filter(records["seq"].is_between(lines.start, lines.stop, closed="left"))
         trained = rows.filter("train")
         first, last, redone = None, None, 0
@@ -116,13 +116,13 @@ def stretches(numbers: Sequence[int], store: "Store") -> list[Stretch]:
             extremes: Any = trained["step"].max(), steady["step"].max()
             first, (last, highest) = steps[0], extremes
             # With a rewind, work began right after the checkpoint, whatever was logged first.
-            for mark in contents.marks:
+            for mark in manifest.marks:
                 if mark["type"] == "rewind" and begin <= mark["seq"] < steady["seq"][0]:
                     first = mark["step"] + 1
             redone = 0 if reached is None else max(0, min(highest, reached) - first + 1)
             reached = highest if reached is None else max(reached, highest)
             first = min(first, last)
-        config = later["config"] if later else contents.config
+        config = later["config"] if later else manifest.config
         changed = changes(found[-1].config, config) if found else {}
         times: Any = rows["time"].max() or 0.0, rows["elapsed"].max() or 0.0
         found.append(Stretch(lines, config, changed, first, last, redone, *times))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from steplog.read.cuts import counted, last_at_each_step
+from steplog.read.hiding import counted, last_at_each_step
 from steplog.read.store import Store
 
 
@@ -13,7 +13,7 @@ def across_logs(stores: Mapping[int, Store], key: str, *, raw: bool) -> pl.DataF
     parts = []
     for position, store in stores.items():
         points = store.points(key)
-        points = points if raw else counted(points, store.contents.marks)
+        points = points if raw else counted(points, store.manifest.marks)
         parts.append(points.with_columns(store=pl.lit(position, pl.UInt16)))
     if len(parts) == 1:
         return parts[0]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from steplog.records.text import Text
 
 if TYPE_CHECKING:
-    from steplog.read.builder import Builder
+    from steplog.read.store.builder import Builder
 
 
 class StartOverError(Exception):

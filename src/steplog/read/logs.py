@@ -13,8 +13,8 @@ from steplog.read import cache, stats
 from steplog.read.lazy import MOST_AT_ONCE, LazyStats
 from steplog.read.log import Log
 from steplog.read.origin import Origin
-from steplog.read.suggest import UnknownNameError, suggestion
-from steplog.records.problems import SteplogError, printable, require
+from steplog.records.errors import SteplogError, printable, require
+from steplog.records.suggest import UnknownNameError, suggestion
 
 if TYPE_CHECKING:
     import polars as pl
@@ -119,15 +119,15 @@ class RunLogs:
 
             _ = self._stamp  # taken first, so that nothing is remembered under a newer stamp
             self._stores[origin.log.path] = store = Store(origin.log)
-            if count := store.contents.damaged:
-                first = printable(store.contents.damage[0], 1000)
+            if count := store.manifest.damaged:
+                first = printable(store.manifest.damage[0], 1000)
                 logging.getLogger("steplog.damage").warning(
                     "steplog: %d damaged record(s), the first in %s", count, first
                 )
         return self._stores[origin.log.path]
 
     def _keys(self) -> list[str]:
-        seen = (store.contents.first_seen for store in self._all_stores())
+        seen = (store.manifest.first_seen for store in self._all_stores())
         keys = (key for each in seen for key in sorted(each, key=each.__getitem__))
         return list(dict.fromkeys(keys))
 
@@ -136,9 +136,9 @@ class RunLogs:
         stores = self._all_stores(rank)
         from steplog.read.join import across_logs
 
-        found = {n: store for n, store in enumerate(stores) if key in store.contents.first_seen}
+        found = {n: store for n, store in enumerate(stores) if key in store.manifest.first_seen}
         if not found:
-            known = [name for store in stores for name in store.contents.first_seen]
+            known = [name for store in stores for name in store.manifest.first_seen]
             raise UnknownNameError(f"{self.name} has no series {key!r}{suggestion(key, known)}")
         return across_logs(found, key, raw=raw)
 

@@ -8,12 +8,10 @@ from typing import Any
 from steplog.journal import files
 from steplog.journal.attempts import Attempt, attempts_of
 from steplog.read import stats
-from steplog.read.contents import Contents
-from steplog.read.journal import JournalLog
+from steplog.read.formats.journal.log import JournalLog
 from steplog.read.log import Log
+from steplog.read.manifest import Manifest
 from steplog.records.decode import without_envelope
-
-_FIRST_LINE = 2**16
 
 
 class Origin:
@@ -49,7 +47,7 @@ class Origin:
         side = files.read_json(self.log.path / files.CONFIG) if self.attempts else None
         return without_envelope(side or {})
 
-    def damage(self, contents: Contents) -> list[str]:
+    def damage(self, manifest: Manifest) -> list[str]:
         """What a crash or a full disk did to a journal's folder, apart from damaged lines."""
         if not isinstance(self.log, JournalLog):
             return []
@@ -59,7 +57,7 @@ class Origin:
             found.append(f"{folder / files.EVENTS}: it has no start event")
         ended = not self.attempts or self.attempts[-1].end  # else a torn line is normal
         if ended and files.torn_tail(metrics)[1]:
-            found.append(f"{metrics}, line {contents.seq + 1}: it is cut off")
+            found.append(f"{metrics}, line {manifest.seq + 1}: it is cut off")
         for path in (folder / files.STATUS, folder / files.CONFIG):
             if path.exists() and files.read_json(path) is None:
                 found.append(f"{path}: it is empty or damaged")
@@ -76,17 +74,3 @@ class Origin:
         except (KeyError, TypeError):
             return None
         return dict(summary["series"]) if usable else None
-
-
-def is_journal(folder: Path) -> bool:
-    """Whether a folder's `metrics.jsonl` is steplog's, even if its other files are lost."""
-    for name, mark in ((files.EVENTS, b'"format":'), (files.METRICS, b'+00:00","elapsed":')):
-        try:
-            with open(os.path.join(folder, name), "rb", buffering=0) as file:
-                head = file.read(256 if name == files.EVENTS else _FIRST_LINE)
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
-            continue
-        if mark in head and b'{"type":' in head:
-            return True
-    events = files.read_objects(folder / files.EVENTS)[:10]
-    return any(event.get("type") == "start" and "run_id" in event for event in events)

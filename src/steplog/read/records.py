@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from steplog.read.view import RunView
 from steplog.records.types import MetricRecord
+from steplog.views.run import RunView
 
 _AT_A_TIME = 500_000  # points
 

@@ -4,7 +4,7 @@ import math
 import sys
 from typing import Any
 
-from steplog.records.problems import SteplogError, require
+from steplog.records.errors import SteplogError, require
 
 
 def is_tensor(value: object) -> bool:

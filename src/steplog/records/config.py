@@ -5,8 +5,8 @@ from typing import Any
 
 from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.plain import Plain, fields_of
-from steplog.records.problems import Problems
 from steplog.records.redact import Redactor
+from steplog.records.warnings import Warnings
 
 
 def check_config(config: object) -> None:
@@ -23,14 +23,14 @@ def check_config(config: object) -> None:
         )
 
 
-def capture_config(config: object, redactor: Redactor, problems: Problems) -> dict[str, Any]:
+def capture_config(config: object, redactor: Redactor, warnings: Warnings) -> dict[str, Any]:
     """A redacted copy of `config`, with a warning if a part of it had to be left out."""
     complaints: list[str] = []
     tree = Plain(complaints.append).convert(config)
     clean: dict[str, Any] = redactor.tree(tree) if isinstance(tree, dict) else {}
     if complaints:
         others = f" (and {len(complaints) - 1} more)" if len(complaints) > 1 else ""
-        problems.warn(
+        warnings.warn(
             ("config", complaints[0]), f"part of the config is left out: {complaints[0]}{others}"
         )
     return clean

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from steplog.records.arrays import as_numpy
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
 
 MAX_BINS = 4096
 _LARGEST = sys.float_info.max

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from steplog.records.arrays import as_numpy, is_tensor
-from steplog.records.problems import SteplogError, require
+from steplog.records.errors import SteplogError, require
 
 SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpg", b"GIF8": "gif"}
 _CHANNELS = (1, 3, 4)

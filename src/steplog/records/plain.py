@@ -14,8 +14,8 @@ from typing import Any
 
 import orjson
 
+from steplog.records.errors import describe
 from steplog.records.interrupts import raise_if_from_handler
-from steplog.records.problems import describe
 
 MAX_DEPTH = 32
 MAX_BYTES = 8 * 2**20

@@ -8,8 +8,8 @@ from typing import Any
 
 import orjson
 
+from steplog.records.errors import SteplogError
 from steplog.records.plain import Plain, key_text
-from steplog.records.problems import SteplogError
 
 MAX_TABLE_BYTES = 64 * 2**20
 

@@ -15,14 +15,15 @@ from typing import Any
 from orjson import dumps
 
 from steplog.records import arrays
+from steplog.records.errors import SteplogError, describe
 from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.mean import Mean
 from steplog.records.media import Media, Store, pack
 from steplog.records.names import RESERVED_KEYS, stored_key
 from steplog.records.nonfinite import with_nonfinite
 from steplog.records.plain import MAX_BYTES, MAX_DEPTH, clean_text, key_text
-from steplog.records.problems import Problems, SteplogError, describe
 from steplog.records.transfer import Pending, Transfer
+from steplog.records.warnings import Warnings
 
 MAX_KEYS = 1_000_000
 
@@ -83,9 +84,9 @@ def as_step(value: Any) -> int:
 class Capture:
     """Converts any mapping. What cannot be stored costs only its own key, with one warning."""
 
-    def __init__(self, store: Store, problems: Problems) -> None:
+    def __init__(self, store: Store, warnings: Warnings) -> None:
         self._store = store
-        self._problems = problems
+        self._warnings = warnings
 
     def values(
         self,
@@ -174,7 +175,7 @@ class Capture:
         )
 
     def _drop(self, key: str, reason: str) -> None:
-        self._problems.warn(("value", key[:200]), f"{key[:200]!r} is not stored: {reason}")
+        self._warnings.warn(("value", key[:200]), f"{key[:200]!r} is not stored: {reason}")
 
 
 class _Flattener:

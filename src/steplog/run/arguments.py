@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from steplog.journal import files
 from steplog.progress.display import STYLES
 from steplog.records.config import check_config
+from steplog.records.errors import SteplogError
 from steplog.records.plain import clean_text
-from steplog.records.problems import SteplogError
 from steplog.records.values import as_step
 from steplog.run import folder
 from steplog.sinks import registry

@@ -7,9 +7,9 @@ from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
 
 from steplog.records import arrays
+from steplog.records.errors import SteplogError, describe
 from steplog.records.mean import Mean
 from steplog.records.names import leaves
-from steplog.records.problems import SteplogError, describe
 from steplog.records.values import fetched
 from steplog.run.ranks import process_group
 

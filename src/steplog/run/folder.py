@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from steplog.journal import files
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
 
 _ADJECTIVES = """
     amber bold brave brisk calm clear crisp deft eager fair fleet fond gentle glad golden grand

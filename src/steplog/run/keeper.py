@@ -8,8 +8,8 @@ from typing import Any
 from steplog.journal import files, owner
 from steplog.journal.summary import Summary
 from steplog.journal.writer import Journal
-from steplog.records.problems import Problems
-from steplog.run.worker import Promise, Worker
+from steplog.records.warnings import Warnings
+from steplog.records.worker import Promise, Worker
 
 _CHECK_EVERY = 1.0
 _RETRY_AT_CLOSE = 0.1
@@ -23,18 +23,18 @@ class Keeper:
     """`progress` gives the fields of `status.json` that only the run knows."""
 
     def __init__(
-        self, journal: Journal, progress: Callable[[], dict[str, Any]], problems: Problems
+        self, journal: Journal, progress: Callable[[], dict[str, Any]], warnings: Warnings
     ) -> None:
-        self._journal, self._progress, self._problems = journal, progress, problems
+        self._journal, self._progress, self._warnings = journal, progress, warnings
         self._began = time.monotonic()
         self._beat_at = self._sync_at = self._began + owner.HEARTBEAT_EVERY
         self._summary = Summary(journal, journal.past.summary)
         self._summary_json = self._summary.to_json()
         self._write_status("running")
-        self._disk = Worker(f"writing to {journal.folder}", self._tick, problems)
+        self._disk = Worker(f"writing to {journal.folder}", self._tick, warnings)
         # Apart from the disk's thread, since one fsync can take longer than a heartbeat lasts.
-        self._heart = Worker("the heartbeat", self._beat, problems)
-        self._summariser = Worker("the summary", self._summarise, problems)
+        self._heart = Worker("the heartbeat", self._beat, warnings)
+        self._summariser = Worker("the summary", self._summarise, warnings)
         journal.wake = self._disk.wake
         for worker in (self._disk, self._heart, self._summariser):
             worker.start()
@@ -97,7 +97,7 @@ class Keeper:
 
     def _tick(self) -> float:
         journal = self._journal
-        self._problems.release()
+        self._warnings.release()
         drained = journal.drain()
         gap_is_over = drained and journal.gaps.is_over(journal.metrics.size)
         if gap_is_over and journal.lock.acquire(blocking=False):

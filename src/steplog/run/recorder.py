@@ -6,16 +6,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from steplog.journal.writer import Journal
-from steplog.progress.board import Board
+from steplog.progress.state import ProgressState
 from steplog.records.config import capture_config, check_config, merge
+from steplog.records.errors import describe
 from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.lines import metric_head
 from steplog.records.names import series_name, stored_kind
 from steplog.records.plain import clean_text
-from steplog.records.problems import Problems, describe
 from steplog.records.redact import Redactor
 from steplog.records.transfer import Pending
 from steplog.records.values import Capture, as_step, plain_fields, scalar_fields
+from steplog.records.warnings import Warnings
 from steplog.run.waiting import Waiting
 
 _LAST_STEP = 2**63 - 1
@@ -25,7 +26,7 @@ _LONGEST_ALERT = 10_000
 _DEVICE_WAIT = 30.0
 
 _Kind = tuple[bytes, bool, deque[bytes]]
-"""The start of a kind's lines, whether it is "train", and its inbox on the progress board."""
+"""The start of a kind's lines, whether it is "train", and its inbox for the display."""
 
 
 class Recorder:
@@ -34,19 +35,19 @@ class Recorder:
     def __init__(
         self,
         journal: Journal,
-        board: Board | None,
+        progress_state: ProgressState | None,
         redactor: Redactor,
-        problems: Problems,
+        warnings: Warnings,
         *,
         defer: bool = False,
     ) -> None:
-        self.journal, self._board, self.defer = journal, board, defer
-        self._redactor, self._problems = redactor, problems
-        self._capture = Capture(journal.store, problems)
+        self.journal, self._progress_state, self.defer = journal, progress_state, defer
+        self._redactor, self._warnings = redactor, warnings
+        self._capture = Capture(journal.store, warnings)
         self._lock = journal.lock
         self._metric_line = journal.envelope.metric_line
         self._append = journal.metrics.append
-        self.waiting = Waiting(journal, self._capture, problems)
+        self.waiting = Waiting(journal, self._capture, warnings)
         self._entries = self.waiting.entries
         self.watched: dict[str, Pending] = {}
         """By kind, the measurements that wait for the next training record to give them a step."""
@@ -118,7 +119,7 @@ class Recorder:
         for key in metrics:
             if type(key) is str and (series := series_name(kind, key)) != key and series in metrics:
                 message = f"{key!r} and {series!r} are one series here, and the later counts"
-                self._problems.warn(("series", series), message)
+                self._warnings.warn(("series", series), message)
 
     def _next_step(self) -> int:
         return 0 if self.train_step is None else min(self.train_step + 1, _LAST_STEP)
@@ -126,7 +127,7 @@ class Recorder:
     def _convert(self, metrics: Any, step: Any) -> tuple[int | None, bytes | Pending] | None:
         """Everything that is not a flat dict of finite numbers with an ordinary step."""
         if not isinstance(metrics, Mapping):
-            self._problems.warn(
+            self._warnings.warn(
                 "metrics",
                 f"log takes a mapping such as {{'loss': 0.5}}, not {type(metrics).__name__}; "
                 "nothing is stored",
@@ -150,22 +151,26 @@ class Recorder:
         except Exception as error:  # noqa: BLE001 - a value runs its own code
             raise_if_from_handler(error)
             reason = describe(error)
-        self._problems.warn(("step", consequence), f"{reason}; {consequence}")
+        self._warnings.warn(("step", consequence), f"{reason}; {consequence}")
         return None
 
     def _new_kind(self, kind: Any, step: int | None) -> _Kind:
         usable = isinstance(kind, str) and 0 < len(kind) <= _LONGEST_KIND
         if not usable:
-            self._problems.warn(
+            self._warnings.warn(
                 "kind",
                 f"a kind is a string of 1 to {_LONGEST_KIND} characters; this "
                 f"{type(kind).__name__} is not, and its records are stored as the kind 'other'",
             )
         name = stored_kind(clean_text(kind)) if usable else "other"
         remember = usable and len(self._kinds) < _MOST_KINDS
-        inbox = self._board.inbox(name) if self._board and remember else deque(maxlen=0)
-        if self._board and name == "train" and self.train_step is None:
-            self._board.counts_from_zero = not step
+        inbox = (
+            self._progress_state.inbox(name)
+            if self._progress_state and remember
+            else deque(maxlen=0)
+        )
+        if self._progress_state and name == "train" and self.train_step is None:
+            self._progress_state.counts_from_zero = not step
         entry = metric_head(name), name == "train", inbox
         if remember:
             self._kinds[kind] = entry
@@ -182,9 +187,9 @@ class Recorder:
         try:
             check_config(config)
         except TypeError as error:
-            self._problems.warn("config", f"{error}; nothing is stored")
+            self._warnings.warn("config", f"{error}; nothing is stored")
             return
-        self.add_config(capture_config(config, self._redactor, self._problems))
+        self.add_config(capture_config(config, self._redactor, self._warnings))
 
     def add_config(self, captured: dict[str, Any]) -> None:
         """Merge and record a config that is already plain and redacted."""
@@ -209,14 +214,14 @@ class Recorder:
         """Note a total that was not known when the attempt began."""
         if self.total_steps is None:
             self.total_steps = total_steps
-            if self._board:
-                self._board.total = total_steps
+            if self._progress_state:
+                self._progress_state.total = total_steps
             with self._lock:
                 self.journal.event("plan", total_steps=total_steps)
 
     def define(self, key: object, goal: object) -> None:
         if not (isinstance(key, str) and isinstance(goal, str) and goal in ("min", "max")):
-            self._problems.warn("define", "define takes a series' name, and goal='min' or 'max'")
+            self._warnings.warn("define", "define takes a series' name, and goal='min' or 'max'")
             return
         with self._lock:
             self.journal.event("goal", key=clean_text(key), goal=clean_text(goal))
@@ -233,4 +238,4 @@ class Recorder:
         with self._lock:
             self.journal.event("alert", step=step, message=text)
         place = "" if step is None else f" at step {step}"
-        self._problems.announce(f"alert{place}: {text}")
+        self._warnings.announce(f"alert{place}: {text}")

@@ -6,27 +6,36 @@ from pathlib import Path
 from steplog.journal.writer import Journal
 from steplog.monitors import gpu
 from steplog.progress import display
-from steplog.progress.board import Board
 from steplog.progress.model import Snapshot
-from steplog.records.problems import Problems
+from steplog.progress.state import ProgressState
+from steplog.records.warnings import Warnings
+from steplog.records.worker import Worker
 from steplog.run.recorder import Recorder
-from steplog.run.worker import Worker
 
 
 class Reporter:
-    """Draws the board on its own thread."""
+    """Draws the progress_state on its own thread."""
 
     def __init__(
-        self, style: str, board: Board, journal: Journal, recorder: Recorder, problems: Problems
+        self,
+        style: str,
+        progress_state: ProgressState,
+        journal: Journal,
+        recorder: Recorder,
+        warnings: Warnings,
     ) -> None:
         self._display = display.choose(style)
-        self._board, self._envelope, self._recorder = board, journal.envelope, recorder
-        self._worker = Worker("the progress display", self._tick, problems)
+        self._progress_state, self._envelope, self._recorder = (
+            progress_state,
+            journal.envelope,
+            recorder,
+        )
+        self._worker = Worker("the progress display", self._tick, warnings)
         self._worker.start()
 
     def _snapshot(self, *, finished: bool = False) -> Snapshot:
         step, logged_at = self._recorder.train_step, self._envelope.last_metric_us / 1e6
-        snapshot = self._board.snapshot(step, logged_at, finished=finished)
+        snapshot = self._progress_state.snapshot(step, logged_at, finished=finished)
         return replace(snapshot, gpu_peak_gb=gpu.highest_peak())
 
     def _tick(self) -> float:

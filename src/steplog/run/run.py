@@ -11,14 +11,15 @@ from types import TracebackType
 from typing import Any, Literal, Self, SupportsIndex, TypeVar
 
 from steplog.journal.attempts import END_STATES
-from steplog.progress.board import Board
+from steplog.progress.state import ProgressState
 from steplog.records.decode import last_line
+from steplog.records.errors import at_step
 from steplog.records.plain import clean_text
-from steplog.records.problems import Problems, at_step
 from steplog.records.redact import Redactor
+from steplog.records.warnings import Warnings
 from steplog.run import exits
-from steplog.run.crew import Crew
 from steplog.run.recorder import Recorder
+from steplog.run.threads import Threads
 
 T = TypeVar("T")
 
@@ -31,8 +32,8 @@ class Writing:
     """The parts of a run that only a writing process has."""
 
     recorder: Recorder
-    crew: Crew
-    board: Board | None
+    threads: Threads
+    progress_state: ProgressState | None
     redactor: Redactor
 
 
@@ -48,13 +49,13 @@ class Run:
         folder: Path | Callable[[], Path],
         rank: int,
         is_main: bool,
-        problems: Problems,
+        warnings: Warnings,
         writing: Writing | None = None,
     ) -> None:
         self._folder = folder
         self._rank = rank
         self._is_main = is_main
-        self._problems = problems
+        self._warnings = warnings
         self._writing = writing
         self._recorder = writing.recorder if writing else None
         self._why_ignored: str | None = None
@@ -136,27 +137,27 @@ class Run:
         module = getattr(sys.modules.get("torch.nn"), "Module", None)
         if module is None or not isinstance(model, module):
             message = f"watch takes a torch.nn.Module, not {type(model).__name__}"
-            self._problems.warn("watch", f"{message}; nothing is watched")
+            self._warnings.warn("watch", f"{message}; nothing is watched")
         elif not isinstance(every, Integral) or int(every) < 1:
-            self._problems.warn("watch", "every is a whole number of 1 or more; nothing is watched")
+            self._warnings.warn("watch", "every is a whole number of 1 or more; nothing is watched")
         else:
-            writing.crew.add_watcher(model, int(every))
+            writing.threads.add_watcher(model, int(every))
 
     def track(
         self, iterable: Iterable[T], total: int | None = None, description: str | None = None
     ) -> Iterator[T]:
         """Yield the items, and show progress over them. Loops can be nested."""
-        board = self._writing.board if self._writing else None
-        if board is None:
+        progress_state = self._writing.progress_state if self._writing else None
+        if progress_state is None:
             return iter(iterable)
         label = None if description is None else str(description)
-        return board.track(iterable, _length(iterable, total), label)
+        return progress_state.track(iterable, _length(iterable, total), label)
 
     def flush(self, timeout: float | None = _TIMEOUT) -> bool:
         """Wait until all that was logged is on the disk and with every sink. False if it is not."""
         writing = self._writing
-        done = writing.crew.flush(self._seconds(timeout)) if writing else True
-        self._problems.raise_owed()
+        done = writing.threads.flush(self._seconds(timeout)) if writing else True
+        self._warnings.raise_owed()
         return done
 
     def close(self, timeout: float | None = _TIMEOUT, *, state: str | None = None) -> None:
@@ -168,10 +169,10 @@ class Run:
         error = sys.exception()
         if state is not None and not (isinstance(state, str) and state in END_STATES):
             known = ", ".join(END_STATES)
-            self._problems.report("state", f"state is one of {known}; it is ignored")
+            self._warnings.report("state", f"state is one of {known}; it is ignored")
             state = None
         self._close(None if error is self._error_at_start else error, state, self._seconds(timeout))
-        self._problems.raise_owed()
+        self._warnings.raise_owed()
 
     def __enter__(self) -> Self:
         return self
@@ -184,7 +185,7 @@ class Run:
     ) -> None:
         self._close(error, None, _TIMEOUT)
         if error is None:
-            self._problems.raise_owed()
+            self._warnings.raise_owed()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _copy, (self._folder, self._rank, self._is_main, self.step)
@@ -196,7 +197,7 @@ class Run:
     def _active(self) -> Recorder | None:
         if self._recorder is None and self._why_ignored:
             message = f"{self._why_ignored}, so what it is given is not stored"
-            self._problems.warn("ignored", message)
+            self._warnings.warn("ignored", message)
         return self._recorder
 
     def _seconds(self, timeout: object) -> float:
@@ -204,7 +205,7 @@ class Run:
             return float("inf")
         if isinstance(timeout, Real) and float(timeout) >= 0:
             return float(timeout)
-        self._problems.report("timeout", f"a timeout is 0 or more seconds; using {_TIMEOUT:.0f}")
+        self._warnings.report("timeout", f"a timeout is 0 or more seconds; using {_TIMEOUT:.0f}")
         return _TIMEOUT
 
     def _stop_writing(self, why: str) -> None:
@@ -226,8 +227,8 @@ class Run:
             trace = writing.redactor.text(text)[-_LONGEST_TRACEBACK:]
         if state == "failed" and self._began:
             cause = f": {line}" if (line := last_line(trace)) else ""
-            self._problems.announce(f"{self.name} failed{at_step(self._final_step)}{cause}")
-        writing.crew.close(state, trace, timeout)
+            self._warnings.announce(f"{self.name} failed{at_step(self._final_step)}{cause}")
+        writing.threads.close(state, trace, timeout)
 
     def _close_at_exit(self, error: BaseException | None) -> None:
         self._close(error, None, _TIMEOUT)
@@ -240,7 +241,7 @@ class Run:
 
 def _copy(folder: Path | Callable[[], Path], rank: int, is_main: bool, step: int | None) -> Run:
     """What a pickled run becomes: it knows its folder, and writes nothing."""
-    run = Run(folder, rank, is_main, Problems())
+    run = Run(folder, rank, is_main, Warnings())
     run._final_step = step
     run._why_ignored = "this is a copy of a run that is open elsewhere" if is_main else None
     return run

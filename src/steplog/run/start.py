@@ -8,19 +8,19 @@ from typing import Any, Literal
 
 from steplog.journal import files
 from steplog.journal.writer import Journal
-from steplog.progress.board import Board
+from steplog.progress.state import ProgressState
 from steplog.records.config import capture_config
 from steplog.records.lines import timestamp
-from steplog.records.problems import Problems
 from steplog.records.redact import Redactor
+from steplog.records.warnings import Warnings
 from steplog.run import arguments, folder, provenance
-from steplog.run.crew import Crew
-from steplog.run.launch import Meeting
-from steplog.run.link import sink_names
+from steplog.run.main_folder import MainFolder
 from steplog.run.ranks import Rank, detect
 from steplog.run.recorder import Recorder
 from steplog.run.run import Run, Writing
+from steplog.run.threads import Threads
 from steplog.sinks.base import Sink
+from steplog.sinks.registry import sink_names
 
 
 def init(
@@ -70,17 +70,17 @@ def init(
     for sink in sink_objects:
         if isinstance(secret := getattr(sink, "_secret", None), str):  # a webhook's URL
             redactor.learn(secret)
-    problems = Problems(strict=strict, scrub=redactor.text)
-    me, is_main = _find_rank(rank, main_rank, problems)
+    warnings = Warnings(strict=strict, scrub=redactor.text)
+    me, is_main = _find_rank(rank, main_rank, warnings)
 
     fixed = parent / name if name and (resume or writer) else None
-    meeting = Meeting(parent, name)
+    main_folder = MainFolder(parent, name)
     if not is_main and (ranks == "main" or writer):
-        return Run(fixed or meeting, me.number, False, problems)
+        return Run(fixed or main_folder, me.number, False, warnings)
 
     # The command line and the config teach the redactor secrets that may also stand elsewhere.
     start = start_fields(redactor, me, folder.random_slug())
-    captured = None if config is None else capture_config(config, redactor, problems)
+    captured = None if config is None else capture_config(config, redactor, warnings)
     sink_objects = sink_objects if is_main else []
     start |= {"command": redactor.command(start["command"]), "tags": redactor.tree(tags)}
     start |= {"total_steps": total_steps, "sinks": sink_names(sink_objects)}
@@ -88,29 +88,33 @@ def init(
         if is_main:
             run_dir, place = _make_folder(parent, name, start["slug"], resume, writer)
         else:
-            run_dir = fixed or meeting()
+            run_dir = fixed or main_folder()
             place = folder.make_or_reuse(run_dir, files.RANKS, str(me.number))
-        journal = Journal(place, start, problems)
+        journal = Journal(place, start, warnings)
         if not (place / files.CONFIG).exists():  # so that a reader need not search the journal
             journal.store_config(journal.past.config)
         if is_main and me.size != 1:
-            meeting.publish(run_dir)
+            main_folder.publish(run_dir)
 
     shown = progress if is_main else None
-    board = Board(run_dir.name, total_steps, journal.envelope.elapsed) if shown else None
-    recorder = Recorder(journal, board, redactor, problems, defer=defer)
+    progress_state = (
+        ProgressState(run_dir.name, total_steps, journal.envelope.elapsed) if shown else None
+    )
+    recorder = Recorder(journal, progress_state, redactor, warnings, defer=defer)
     if resume_step is not None:
         recorder.rewind(resume_step)
     if captured is not None:
         recorder.add_config(captured)
-    crew = Crew(journal, recorder, run_dir, problems)
-    run = Run(run_dir, me.number, is_main, problems, Writing(recorder, crew, board, redactor))
+    threads = Threads(journal, recorder, run_dir, warnings)
+    run = Run(
+        run_dir, me.number, is_main, warnings, Writing(recorder, threads, progress_state, redactor)
+    )
     try:
-        crew.add_sinks(sink_objects)
+        threads.add_sinks(sink_objects)
         if system:
-            crew.add_sampler()
-        if shown and board:
-            crew.add_display(shown, board)
+            threads.add_sampler()
+        if shown and progress_state:
+            threads.add_display(shown, progress_state)
     except BaseException as error:
         run._began = False
         run._close(error, None, timeout=1.0)
@@ -128,14 +132,14 @@ def start_fields(
     return identity | options | provenance.collect(redactor, git_prefix) | ranks
 
 
-def _find_rank(given: int | None, main: int, problems: Problems) -> tuple[Rank, bool]:
+def _find_rank(given: int | None, main: int, warnings: Warnings) -> tuple[Rank, bool]:
     if given is not None:
         return Rank(given, None, "argument"), given == main
-    me = detect(lambda message: problems.warn(message, message))
+    me = detect(lambda message: warnings.warn(message, message))
     if me.size is not None and main >= max(me.size, me.number + 1):
         raise ValueError(f"main_rank is {main}, but there are only {me.size} ranks")
     if me.number != main and me.source == "SLURM_PROCID":
-        problems.inform(
+        warnings.inform(
             "slurm",
             f"SLURM_PROCID makes this rank {me.number}, which is not the main rank; "
             "if the tasks are independent runs, pass rank=0 to init",

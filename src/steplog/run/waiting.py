@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import orjson
 
 from steplog.journal.writer import Journal
+from steplog.records.errors import describe
 from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.lines import with_fields
 from steplog.records.names import series_name
 from steplog.records.nonfinite import FirstNonfinite
-from steplog.records.problems import Problems, describe
 from steplog.records.transfer import Pending
 from steplog.records.values import Capture
+from steplog.records.warnings import Warnings
 
 MAX_RECORDS = 10_000
 MAX_BYTES = 32 * 2**20
@@ -39,8 +40,8 @@ class Entry:
 class Waiting:
     """Writes entries to the journal in the order in which they were added."""
 
-    def __init__(self, journal: Journal, capture: Capture, problems: Problems) -> None:
-        self._journal, self._capture, self._problems = journal, capture, problems
+    def __init__(self, journal: Journal, capture: Capture, warnings: Warnings) -> None:
+        self._journal, self._capture, self._warnings = journal, capture, warnings
         self._size = 0
         self._nonfinite = FirstNonfinite()
         self.entries: deque[Entry] = deque()
@@ -97,7 +98,7 @@ class Waiting:
             named = record.get("_nonfinite", {}).items()
             values = {series_name(record["type"], key): float(text) for key, text in named}
             if found := self._nonfinite.look(values, step):
-                self._problems.announce(found[1])
+                self._warnings.announce(found[1])
 
     def _fields(self, fields: bytes | Pending, give_up: bool) -> bytes | None:
         if isinstance(fields, bytes):
@@ -112,5 +113,5 @@ class Waiting:
         except Exception as error:  # noqa: BLE001 - the boundary with the device
             raise_if_from_handler(error)
             reason = describe(error)
-        self._problems.report("device", f"values on a device are not stored: {reason}")
+        self._warnings.report("device", f"values on a device are not stored: {reason}")
         return self._capture.fields(values)

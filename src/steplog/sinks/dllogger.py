@@ -8,11 +8,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from steplog.codecs import dllogger
 from steplog.journal.files import torn_tail
-from steplog.records import dllogger
+from steplog.records.errors import describe
 from steplog.records.names import leaves
 from steplog.records.plain import as_data
-from steplog.records.problems import describe
 from steplog.records.text import Text
 from steplog.records.types import ConfigRecord, MetricRecord, Record
 from steplog.sinks import state

@@ -9,10 +9,10 @@ from typing import Any
 
 import orjson
 
+from steplog.records.errors import describe, require
 from steplog.records.histogram import Histogram
 from steplog.records.image import Image
 from steplog.records.names import leaves
-from steplog.records.problems import describe, require
 from steplog.records.text import Table, Text
 from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord, Record
 from steplog.sinks import state

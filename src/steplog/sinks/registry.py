@@ -1,6 +1,8 @@
 """From the `sinks` argument to sink objects."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -72,3 +74,15 @@ def _checked(sink: Any) -> Sink:
         raise TypeError(f"a sink is a name or an object with a write method, not {sink!r:.80}")
     checked: Sink = sink
     return checked
+
+
+def sink_names(sinks: Sequence[Sink]) -> list[str]:
+    """A distinct name for each sink, safe as a file's name."""
+    names, seen = [], Counter[str]()
+    for sink in sinks:
+        name = getattr(sink, "name", None)
+        name = name if name and isinstance(name, str) else type(sink).__name__
+        name = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[:100]
+        seen[name.lower()] += 1
+        names.append(name if seen[name.lower()] == 1 else f"{name}.{seen[name.lower()]}")
+    return names

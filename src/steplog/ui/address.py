@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
 
 USUAL_PORT = 7007
 _PORTS_TRIED = 50

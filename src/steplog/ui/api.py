@@ -11,14 +11,14 @@ from typing import Any
 from steplog.analysis.compare import compare
 from steplog.analysis.plain import strict
 from steplog.analysis.sweep import sweep
-from steplog.read.query import select
-from steplog.read.view import RunView
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
 from steplog.ui import curves, details, media
 from steplog.ui.answers import File
 from steplog.ui.catalog import THREADS, Catalog
 from steplog.ui.overview import Overview
 from steplog.ui.query import Query
+from steplog.views.filters import select
+from steplog.views.run import RunView
 
 
 class Api:

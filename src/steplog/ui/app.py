@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from steplog.records.problems import SteplogError, describe
+from steplog.records.errors import SteplogError, describe
 from steplog.ui.address import Place
 from steplog.ui.answers import File, encode
 from steplog.ui.guard import Guard

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from steplog.read import cache
-from steplog.read.runset import RunSet
-from steplog.read.view import RunView
-from steplog.records.problems import SteplogError, describe
+from steplog.records.errors import SteplogError, describe
 from steplog.ui.confine import confined_scan
+from steplog.views.run import RunView
+from steplog.views.runset import RunSet
 
 THREADS = min(4, os.cpu_count() or 1)
 """Polars releases the GIL, so several runs are read at once, each by one thread."""

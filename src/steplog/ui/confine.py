@@ -6,15 +6,16 @@ from itertools import islice
 from pathlib import Path
 
 from steplog.journal import files
-from steplog.read import formats
-from steplog.read.find import Found, scan, walk
+from steplog.journal.files import is_journal
+from steplog.read.find import Found, walk
+from steplog.read.formats import detect
 from steplog.read.formats.base import ForeignLog
 from steplog.read.formats.tensorboard.folder import listing
 from steplog.read.log import Log
-from steplog.read.origin import is_journal
-from steplog.read.runset import RunSet
-from steplog.read.view import RunView
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
+from steplog.views.load import scan
+from steplog.views.run import RunView
+from steplog.views.runset import RunSet
 
 _SIDE_FILES = (files.EVENTS, files.CONFIG, files.STATUS, files.SYSTEM)
 
@@ -56,7 +57,7 @@ def _by_its_link(log: Log) -> Found:
     try:
         sources = log.sources() if isinstance(log, ForeignLog) else []
         if len(sources) == 1 and sources[0].parent == log.path and _leads_out(sources[0], log.path):
-            return sources[0], formats.recognise(sources[0])
+            return sources[0], detect.recognise(sources[0])
     except (SteplogError, OSError) as error:
         return log.path, error
     return log.path, log
@@ -66,7 +67,7 @@ def _is_run(folder: Path) -> bool:
     try:
         if is_journal(folder):
             return True
-        logs, _ = formats.discover(folder, *listing(folder))
+        logs, _ = detect.discover(folder, *listing(folder))
     except (SteplogError, OSError):
         return False
     return any(log.path == folder for log in logs)

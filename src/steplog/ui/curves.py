@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 
 from steplog.analysis.reduction import bucket, extremes, smoothed
-from steplog.read.goals import guess_goal
-from steplog.read.view import RunView
 from steplog.records.lines import unix_time
+from steplog.records.meaning import guess_goal
+from steplog.views.run import RunView
 
 AXES = {"step": "step", "elapsed": "elapsed", "clock": "time"}
 SERIES_AXIS = "key:"

@@ -7,11 +7,11 @@ import polars as pl
 from steplog.analysis.ledger import ledger
 from steplog.analysis.plain import strict
 from steplog.read.attempts import AttemptView
-from steplog.read.goals import by_importance
 from steplog.read.lazy import MOST_AT_ONCE, LazyStats
-from steplog.read.view import RunView
+from steplog.records.meaning import by_importance
 from steplog.records.names import leaves
 from steplog.ui.curves import system_points
+from steplog.views.run import RunView
 
 _DEATHS = ("failed", "killed", "preempted", "interrupted")
 _MOST_ALERTS = 500

@@ -8,12 +8,12 @@ from typing import Any
 
 from steplog.analysis.finding import SEVERITIES, Finding
 from steplog.analysis.findings import findings, known_findings
-from steplog.read.runset import RunSet
-from steplog.read.view import RunView
-from steplog.records.problems import SteplogError, describe
+from steplog.records.errors import SteplogError, describe
 from steplog.ui.catalog import release
 from steplog.ui.confine import confined_scan
 from steplog.ui.overview import stamp
+from steplog.views.run import RunView
+from steplog.views.runset import RunSet
 
 _BUDGET = 0.5
 _REST_FACTOR = 10  # a growing run is examined for at most a tenth of the time

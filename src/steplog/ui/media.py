@@ -7,13 +7,13 @@ from typing import Any
 import orjson
 
 from steplog.analysis.plain import strict
-from steplog.read.suggest import UnknownNameError
-from steplog.read.view import RunView
+from steplog.records.errors import SteplogError, describe
 from steplog.records.histogram import Histogram
 from steplog.records.image import SIGNATURES, Image
-from steplog.records.problems import SteplogError, describe
+from steplog.records.suggest import UnknownNameError
 from steplog.records.text import Table, Text
 from steplog.ui.confine import read_inside
+from steplog.views.run import RunView
 
 MOST_HISTOGRAMS = 120
 _MOST_ROWS = 500

@@ -9,9 +9,9 @@ from typing import Any
 from steplog.analysis.plain import strict
 from steplog.analysis.sweep import factors_of
 from steplog.analysis.table import Table, goal_of, hashable, short_names, tabulate
-from steplog.read.goals import by_importance, guess_goal, is_loss, metric_of, split_of, words
-from steplog.read.view import RunView
+from steplog.records.meaning import by_importance, guess_goal, is_loss, metric_of, split_of, words
 from steplog.ui.catalog import Catalog
+from steplog.views.run import RunView
 
 _MOST_CONFIG_COLUMNS = 24
 _BUDGET = 0.5

@@ -6,7 +6,7 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
 
 STATIC = Path(__file__).parent / "static"
 

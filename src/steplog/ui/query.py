@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterable
 
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
 
 
 class Query:

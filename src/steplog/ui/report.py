@@ -17,14 +17,14 @@ from steplog.analysis.reduction import extremes
 from steplog.analysis.sweep import sweep
 from steplog.analysis.table import main_metrics
 from steplog.journal import files
-from steplog.read.goals import Goal
-from steplog.read.query import select
-from steplog.read.view import RunView
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
+from steplog.records.meaning import Goal
 from steplog.ui import curves, details, media, overview, page
 from steplog.ui.answers import encode
 from steplog.ui.catalog import Catalog
 from steplog.ui.inspector import examine, worst_first
+from steplog.views.filters import select
+from steplog.views.run import RunView
 
 # Together these keep a report of any ordinary folder small enough for mail.
 _POINTS = 500_000

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import steplog
+from steplog.codecs.dllogger import log_line, metadata_line
 from steplog.compat import DLLogger
-from steplog.records.dllogger import log_line, metadata_line
 
 
 def stream(*records):

@@ -17,7 +17,8 @@ from tensorboard.util.tensor_util import make_tensor_proto
 from torch.utils.tensorboard import SummaryWriter
 
 import steplog
-from steplog.read import formats, lines
+from steplog.read import lines
+from steplog.read.formats import detect as formats
 from steplog.read.formats.tensorboard import framing
 
 NAME = "events.out.tfevents.1700000000.host.1.0"

@@ -10,7 +10,7 @@ from steplog.analysis.digest import Note
 from steplog.analysis.finding import Severity
 from steplog.analysis.phrases import counted, listed, number
 from steplog.analysis.roles import is_gradient, is_machine, must_be_finite
-from steplog.read.goals import by_importance, split_of
+from steplog.records.meaning import by_importance, split_of
 
 LASTING = 3
 """The final points for which a series other than a loss must be non-finite to be an error."""

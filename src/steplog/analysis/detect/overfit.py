@@ -4,7 +4,7 @@ from statistics import median
 from typing import NamedTuple
 
 from steplog.analysis.detect.curve import Curve, largest_fall, scatter
-from steplog.read.goals import Goal
+from steplog.records.meaning import Goal
 
 NOISES = 4.0
 SHARE_OF_LEVEL = {"min": 0.05, "max": 0.02}

@@ -10,7 +10,7 @@ from steplog.analysis.detect.curve import scatter
 from steplog.analysis.digest import Note
 from steplog.analysis.phrases import apart, listed, number
 from steplog.analysis.roles import is_learning_rate
-from steplog.read.cuts import last_at_each_step
+from steplog.read.hiding import last_at_each_step
 
 TOLERANCE = 2e-3
 SPARSE_TOLERANCE = 1e-2  # rounding errors have had time to grow before the first point

@@ -5,7 +5,7 @@ import importlib.util
 import operator
 from typing import Any
 
-from steplog.records.problems import require
+from steplog.records.errors import require
 
 _PACKAGES = ("lightning.pytorch", "pytorch_lightning")
 

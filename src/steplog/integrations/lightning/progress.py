@@ -9,8 +9,8 @@ from steplog.integrations.lightning.tracker import Loop
 from steplog.monitors import gpu
 from steplog.progress import display
 from steplog.progress.model import Count, Snapshot, losses_first
-from steplog.records.problems import Problems
-from steplog.run.worker import Worker
+from steplog.records.warnings import Warnings
+from steplog.records.worker import Worker
 
 _LAST_FRAME_TIMEOUT = 5.0
 
@@ -24,9 +24,9 @@ def _row(loop: Loop) -> Count:
 class _Screen:
     """Draws on its own thread, so that time moves during a long batch and training never waits."""
 
-    def __init__(self, style: str, source: "SteplogProgress", problems: Problems) -> None:
+    def __init__(self, style: str, source: "SteplogProgress", warnings: Warnings) -> None:
         self._display, self._snapshot = display.choose(style), source._snapshot
-        self._worker = Worker("the progress display", self._tick, problems)
+        self._worker = Worker("the progress display", self._tick, warnings)
         self._worker.start()
 
     def _tick(self) -> float:
@@ -68,7 +68,7 @@ class SteplogProgress(TrackedProgress):
         # Outside a fit, each loader's row stays until the end.
         self._passes = (loop,) if self.trainer.state.fn == "fit" else (*self._passes, loop)
         if self._screen is None:
-            self._screen = _Screen(self.style, self, self._problems)
+            self._screen = _Screen(self.style, self, self._warnings)
 
     def _show_batch(self, loop: Loop) -> None:
         if self._screen is None:  # enabled in mid-loop

@@ -9,8 +9,9 @@ from typing import Any
 from steplog.integrations.lightning.bases import bases
 from steplog.integrations.lightning.tracker import Clock, Kind, Loop, Tracker
 from steplog.progress import console
+from steplog.records.errors import describe
 from steplog.records.interrupts import raise_if_from_handler
-from steplog.records.problems import Problems, describe
+from steplog.records.warnings import Warnings
 
 
 class TrackedProgress(*bases("callbacks.ProgressBar")):  # type: ignore[misc]
@@ -25,7 +26,7 @@ class TrackedProgress(*bases("callbacks.ProgressBar")):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self._enabled = self._on_rank0 = True
-        self._problems = Problems()
+        self._warnings = Warnings()
         self._tracker = Tracker(self._clock)
         self._message: object = None
 
@@ -87,7 +88,7 @@ class TrackedProgress(*bases("callbacks.ProgressBar")):  # type: ignore[misc]
             show(*args)
         except Exception as error:  # noqa: BLE001 - the boundary with consoles and users' values
             raise_if_from_handler(error)
-            self._problems.report("display", f"{type(self).__name__} failed ({describe(error)})")
+            self._warnings.report("display", f"{type(self).__name__} failed ({describe(error)})")
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         super().setup(trainer, pl_module, stage)

@@ -8,7 +8,7 @@ from steplog.read.formats.configs import Configs, side_file
 from steplog.read.log import Log
 
 if TYPE_CHECKING:
-    from steplog.read.builder import Builder
+    from steplog.read.store.builder import Builder
 
 
 class ForeignLog(Log):

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from steplog.read.formats import document
 from steplog.read.formats.base import ForeignLog
 from steplog.read.formats.configs import Configs
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
 
 if TYPE_CHECKING:
-    from steplog.read.builder import Builder
+    from steplog.read.store.builder import Builder
 
 _LIST = re.compile(r'"([^"\\]{1,200})"\s*:\s*\[\s*(?:"?-?\d|NaN|-?Infinity|null)')
 _FIELD = re.compile(r'"\s*:')

@@ -9,12 +9,12 @@ from steplog.read.formats import jsontext, textfile
 from steplog.read.log import StartOverError
 from steplog.records.config import merge
 from steplog.records.decode import without_envelope
+from steplog.records.errors import describe
 from steplog.records.plain import MAX_DEPTH, as_data
-from steplog.records.problems import describe
 from steplog.records.redact import Redactor
 
 if TYPE_CHECKING:
-    from steplog.read.builder import Builder
+    from steplog.read.store.builder import Builder
 
 MAX_SIDE_FILE = 2**20
 
@@ -55,7 +55,7 @@ class Configs:
         """Set the run's config. A tool's own file wins, since it keeps the values' types."""
         side, logged = self._into.state["side"], self._into.state["logged"]
         is_tools = self._side is not None and self._side.name in _TOOLS_FILES
-        self._into.contents.config = merge(logged, side) if is_tools else logged or side
+        self._into.manifest.config = merge(logged, side) if is_tools else logged or side
 
     def _clean(self, config: Mapping[str, Any]) -> dict[str, Any]:
         clean: dict[str, Any] = self._redactor.tree(as_data(config))

@@ -14,7 +14,7 @@ from steplog.read.formats.table.log import TableLog
 from steplog.read.formats.tensorboard import folder as events
 from steplog.read.formats.tensorboard.log import EventLog
 from steplog.read.log import Log
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
 
 MOST_MISSES = 100
 """A folder in which this many files are no logs is a dataset, and its other files are not read."""

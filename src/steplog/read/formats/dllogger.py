@@ -4,16 +4,16 @@ import ast
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
+from steplog.codecs.dllogger import PARAMETER
 from steplog.read.formats import cells
 from steplog.read.formats.base import ForeignLog
 from steplog.read.formats.configs import Configs
 from steplog.read.formats.entries import flat
 from steplog.read.formats.jsonlines import read_objects
 from steplog.read.formats.steps import Epochs, Restarts
-from steplog.records.dllogger import PARAMETER
 
 if TYPE_CHECKING:
-    from steplog.read.builder import Builder
+    from steplog.read.store.builder import Builder
 
 PREFIX = "DLLL "
 

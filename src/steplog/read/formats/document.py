@@ -13,10 +13,10 @@ from steplog.read.formats.configs import Configs
 from steplog.read.formats.entries import entries_of
 from steplog.read.formats.rows import Rows
 from steplog.read.lines import MAX_LINE, TOO_LONG
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
 
 if TYPE_CHECKING:
-    from steplog.read.builder import Builder
+    from steplog.read.store.builder import Builder
 
 STATE = "trainer_state.json"
 
@@ -70,7 +70,7 @@ class TrainerStateLog(ForeignLog):
         if isinstance(state.get("trial_params"), dict):
             configs.add(state["trial_params"])
         total = cells.whole(state.get("max_steps")) or 0
-        into.contents.total_steps = total if total > 0 else None
+        into.manifest.total_steps = total if total > 0 else None
         add_rows(path, state["log_history"], into, configs)
 
 

@@ -15,7 +15,7 @@ from steplog.read.lines import TOO_LONG
 from steplog.read.log import StartOverError
 
 if TYPE_CHECKING:
-    from steplog.read.builder import Builder
+    from steplog.read.store.builder import Builder
 
 _NO_RECORDS = ("#", "//", "```")
 

@@ -12,7 +12,7 @@ from steplog.read.formats.track import Track, step_in
 from steplog.records.names import series_name
 
 if TYPE_CHECKING:
-    from steplog.read.builder import Builder
+    from steplog.read.store.builder import Builder
 
 
 class Rows:

@@ -6,7 +6,7 @@ from typing import Any
 
 from steplog.read.formats.jsontext import TOO_DEEP
 from steplog.read.lines import MAX_NESTING
-from steplog.records.problems import require
+from steplog.records.errors import require
 
 yaml = require("yaml", "view")
 

@@ -6,8 +6,8 @@ import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from steplog.codecs import tfevents
 from steplog.journal.hiding import Cuts
-from steplog.records import tfevents
 from steplog.records.types import (
     AlertRecord,
     ConfigRecord,

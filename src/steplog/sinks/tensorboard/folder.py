@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
+from steplog.codecs import tfevents
 from steplog.journal.tenure import Home
-from steplog.records import tfevents
 
 _PREFIX = "events.out.tfevents."
 _EMPTY_FOR = 600.0

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from steplog.records.problems import describe
+from steplog.records.errors import describe
 from steplog.records.types import Record
 from steplog.sinks import state
 from steplog.sinks.base import RunInfo, Sink

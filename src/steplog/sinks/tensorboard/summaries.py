@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from steplog.records import tfevents
+from steplog.codecs import tfevents
+from steplog.records.errors import describe
 from steplog.records.histogram import Histogram
 from steplog.records.image import Image
 from steplog.records.names import leaves
 from steplog.records.plain import as_text
-from steplog.records.problems import describe
 from steplog.records.text import Table, Text
 
 _FLOAT32_MAX = 3.4028234663852886e38

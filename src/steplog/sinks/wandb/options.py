@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from steplog.records.errors import SteplogError
 from steplog.records.plain import as_data, key_text
-from steplog.records.problems import SteplogError
 
 _SETTINGS = {
     "console": "off",

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from steplog.records.errors import describe, require
 from steplog.records.histogram import Histogram, merge_bins
 from steplog.records.image import Image
-from steplog.records.problems import describe, require
 from steplog.records.text import Table, Text
 from steplog.sinks.naming import adapted
 

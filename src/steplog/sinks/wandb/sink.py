@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from steplog.journal import files
-from steplog.records.problems import SteplogError, require
+from steplog.records.errors import SteplogError, require
 from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord, Record
 from steplog.sinks import state
 from steplog.sinks.naming import name_for, place_of, title

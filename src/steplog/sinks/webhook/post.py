@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 import orjson
 
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
 from steplog.records.version import __version__
 from steplog.sinks.webhook.shapes import SHAPES, Notice, Shape, payload, shape_of
 

@@ -4,8 +4,8 @@ import os
 import time
 from collections.abc import Sequence
 
+from steplog.records.errors import at_step
 from steplog.records.nonfinite import FirstNonfinite
-from steplog.records.problems import at_step
 from steplog.records.types import AlertRecord, EndRecord, MetricRecord, Record
 from steplog.sinks.base import RunInfo, Sink
 from steplog.sinks.webhook.post import RefusedError, Webhook

@@ -16,10 +16,10 @@ from steplog.read.formats.rows import Rows
 from steplog.read.formats.table import layout
 from steplog.read.formats.table.decimals import AmbiguousError, Decimals
 from steplog.read.formats.table.layout import Layout, Row
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
 
 if TYPE_CHECKING:
-    from steplog.read.builder import Builder
+    from steplog.read.store.builder import Builder
 
 Names = tuple[str, ...]
 
@@ -56,7 +56,7 @@ class TableLog(ForeignLog):
                 if row.line.whole or row.line.text is None:  # else it may be half written
                     first_fault = first_fault or f"{place}: {fault}"
                     into.damage(self.file, place, str(fault))
-        if first_fault and not into.contents.seq:
+        if first_fault and not into.manifest.seq:
             raise SteplogError(f"{self.file} has no row that can be read; {first_fault}")
         for number, reason in table.strays():
             into.damage(self.file, f"line {number}", reason)
@@ -65,7 +65,7 @@ class TableLog(ForeignLog):
     def read(self, into: "Builder") -> None:
         super().read(into)
         if into.state["counts_epochs"]:
-            into.contents.total_steps = cells.whole(into.contents.config.get("epochs"))
+            into.manifest.total_steps = cells.whole(into.manifest.config.get("epochs"))
 
     def _entries(self, found: Layout, widths: Counter[int], decimals: Decimals) -> Iterator[Entry]:
         table = _Table(widths, decimals)

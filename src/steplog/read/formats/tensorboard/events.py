@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import DecodeError
 
+from steplog.codecs.tfevents import Event
 from steplog.read.formats.cells import LATEST, unix_time
 from steplog.read.formats.configs import Configs
 from steplog.read.formats.roles import is_evaluation
@@ -17,12 +18,11 @@ from steplog.read.formats.tensorboard.folder import Part
 from steplog.read.formats.tensorboard.framing import Records, record_at
 from steplog.read.formats.tensorboard.scalars import Scalars
 from steplog.read.log import StartOverError
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
 from steplog.records.text import Text
-from steplog.records.tfevents import Event
 
 if TYPE_CHECKING:
-    from steplog.read.builder import Builder
+    from steplog.read.store.builder import Builder
 
 _START = 1
 _LOOK_AHEAD = 10_000

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from steplog.codecs.tfevents import masked_crc
 from steplog.read.lines import MAX_LINE, TOO_LONG, report_progress
-from steplog.records.tfevents import masked_crc
 
 _HEADER, _FOOTER = 12, 4
 _CHUNK = 2**20

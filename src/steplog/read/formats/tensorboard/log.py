@@ -11,7 +11,7 @@ from steplog.read.formats.tensorboard.folder import Part
 from steplog.read.log import StartOverError
 
 if TYPE_CHECKING:
-    from steplog.read.builder import Builder
+    from steplog.read.store.builder import Builder
 
 
 class EventLog(ForeignLog):

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from steplog.codecs.tfevents import Event
 from steplog.read.formats.cells import EARLIEST, LATEST, TIME_UNITS
-from steplog.records.tfevents import Event
 
 if TYPE_CHECKING:
-    from steplog.read.builder import Builder
+    from steplog.read.store.builder import Builder
 
 # The time, the step unless it is 0, the summary up to its float, and the float.
 _PARTS = re.compile(rb"\x09(.{8})(\x10[\x80-\xff]{0,8}[\0-\x7f]|)(\x2a.*)(.{4})", re.DOTALL)
@@ -32,7 +32,7 @@ class Scalars:
         self._sightings = Counter[str]()
         self._points: dict[bytes, list[tuple[int, bytes, bytes, bytes]]] = {}
         self._series: dict[bytes, str] = {}
-        self._due = into.contents.seq + _POINTS_AT_A_TIME
+        self._due = into.manifest.seq + _POINTS_AT_A_TIME
 
     def note(self, tag: str, series: str) -> None:
         """Protobuf found an event with only this tag."""
@@ -49,10 +49,10 @@ class Scalars:
         time, step, layout, value = match.groups()
         if (points := self._points.get(layout)) is None:
             return False
-        contents = self._into.contents
-        points.append((contents.seq, time, step, value))
-        contents.seq += 1
-        if contents.seq >= self._due:
+        manifest = self._into.manifest
+        points.append((manifest.seq, time, step, value))
+        manifest.seq += 1
+        if manifest.seq >= self._due:
             self.flush()
         return True
 
@@ -72,7 +72,7 @@ class Scalars:
             )
             self._into.add_table(index, {series: _floats("f", values)})
             points.clear()
-        self._due = self._into.contents.seq + _POINTS_AT_A_TIME
+        self._due = self._into.manifest.seq + _POINTS_AT_A_TIME
 
 
 def _unix_times(times: pl.Series) -> pl.Expr:

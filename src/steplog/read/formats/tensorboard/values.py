@@ -5,7 +5,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-from steplog.records import tfevents
+from steplog.codecs import tfevents
 from steplog.records.histogram import MAX_BINS, Histogram, merge_bins
 from steplog.records.image import Image
 from steplog.records.text import Table, Text

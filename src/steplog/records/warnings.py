@@ -1,76 +1,18 @@
-"""How steplog says that something is wrong: errors, and warnings that are given once."""
+"""A run's warnings: each is given once, and none waits for a blocked console."""
 
-import importlib
 import logging
 import select
 import sys
 from collections import deque
 from collections.abc import Callable
-from types import ModuleType
 from typing import IO
 
+from steplog.records.errors import SteplogError, printable
 from steplog.records.interrupts import raise_if_from_handler
 
 _LOGGER = logging.getLogger("steplog")
 _MOST_WARNINGS = 200
 _LONGEST_WARNING = 1000
-_NEEDED_BY = {
-    "view": "reading runs",
-    "media": "an image or a histogram",
-    "wandb": "logging to W&B",
-    "mlflow": "logging to MLflow",
-    "hydra": "a Hydra config",
-    "lightning": "the Lightning integration",
-    "transformers": "the Transformers or Accelerate integration",
-}
-
-
-class SteplogError(Exception):
-    """A run cannot be opened or read, or `strict=True` met something it would warn of."""
-
-
-class MissingExtraError(SteplogError, ImportError):
-    """An optional library is not installed. The message gives the install command."""
-
-
-def require(module: str, extra: str, needed_by: str | None = None) -> ModuleType:
-    """Import an optional library, or say in one line what needs it and how to install it."""
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        if error.name != module.partition(".")[0]:
-            raise
-        from steplog.records.install import install_command  # slow to import, and rarely needed
-
-        needed_by = needed_by or _NEEDED_BY.get(extra, "this")
-        raise MissingExtraError(
-            f"{needed_by} needs the {extra} extra ({error.name} is not installed). "
-            f"Run: {install_command(extra)}"
-        ) from None
-
-
-def describe(error: BaseException) -> str:
-    """An exception on one line, also if its own `__str__` is broken."""
-    try:
-        text = " ".join(str(error).split())
-    except Exception as failure:  # noqa: BLE001 - user code
-        raise_if_from_handler(failure)
-        text = ""
-    if isinstance(error, SteplogError):
-        return text
-    return f"{type(error).__name__}: {text}" if text else type(error).__name__
-
-
-def printable(text: str, longest: int = 60) -> str:
-    """A user's text with no control character left to act on the terminal."""
-    if len(text) > longest:
-        text = f"{text[: longest - 3]}..."
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-def at_step(step: int | None) -> str:
-    """The words ` at step 1,200` for a message, or none if no step is known."""
-    return "" if step is None else f" at step {step:,}"
 
 
 def would_block(stream: IO[str] | None) -> bool:
@@ -86,7 +28,7 @@ def would_block(stream: IO[str] | None) -> bool:
         return False
 
 
-class Problems:
+class Warnings:
     """The warnings of one run. Each topic is mentioned once, through the `steplog` logger."""
 
     def __init__(self, *, strict: bool = False, scrub: Callable[[str], str] = str) -> None:
@@ -96,9 +38,9 @@ class Problems:
         self._held: deque[str] = deque(maxlen=_MOST_WARNINGS + 1)
         self._owed: str | None = None
 
-    def __reduce__(self) -> tuple[type["Problems"], tuple[()]]:
+    def __reduce__(self) -> tuple[type["Warnings"], tuple[()]]:
         """A copy in another process starts afresh, and carries no secrets there."""
-        return Problems, ()
+        return Warnings, ()
 
     def warn(self, topic: object, message: str) -> None:
         """Warn of a problem in the caller's own call; raise it there if strict."""

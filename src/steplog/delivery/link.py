@@ -2,35 +2,21 @@
 
 import contextlib
 import copy
-import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+from steplog.delivery.cursors import Saved
 from steplog.journal import files
 from steplog.journal.feed import Cursor, Feed, Source
 from steplog.journal.hiding import settled
 from steplog.journal.tenure import Home
 from steplog.records.lines import unix_time
 from steplog.records.types import MetricRecord, Record
-from steplog.run.cursors import Saved
 from steplog.sinks.base import RunInfo, Sink
 from steplog.sinks.once import Mark, OnceSink, ReplayError
-
-
-def sink_names(sinks: Sequence[Sink]) -> list[str]:
-    """A distinct name for each sink, safe as a file's name."""
-    names, seen = [], Counter[str]()
-    for sink in sinks:
-        name = getattr(sink, "name", None)
-        name = name if name and isinstance(name, str) else type(sink).__name__
-        name = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[:100]
-        seen[name.lower()] += 1
-        names.append(name if seen[name.lower()] == 1 else f"{name}.{seen[name.lower()]}")
-    return names
 
 
 def facts_of(start: Mapping[str, Any], run_dir: Path, folder: Path) -> dict[str, Any]:

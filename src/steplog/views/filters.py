@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from steplog.journal.attempts import END_STATES
-from steplog.read.suggest import UnknownNameError, suggestion
-from steplog.read.view import RunView
+from steplog.records.errors import SteplogError
 from steplog.records.names import leaves
 from steplog.records.plain import as_text
-from steplog.records.problems import SteplogError
+from steplog.records.suggest import UnknownNameError, suggestion
+from steplog.views.run import RunView
 
 _TERM = re.compile(r"([^<>=!~]*)(>=|<=|!=|==|!~|=|<|>|~)(.*)", re.DOTALL)
 _SPACED = re.compile(r"""("[^"]*"|'[^']*')|\s*(>=|<=|!=|==|!~|=|<|>|~)\s*""")

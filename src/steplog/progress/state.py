@@ -23,7 +23,7 @@ class _Loop:
         self.rate = Rate()
 
 
-class Board:
+class ProgressState:
     """The training thread only stores into it. `snapshot` does the work, on the display's timer.
 
     `clock` gives the run's active seconds.

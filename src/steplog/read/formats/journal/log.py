@@ -18,8 +18,8 @@ from steplog.records.names import series_name
 from steplog.records.types import ConfigRecord, MetricRecord, ResumeRecord, RewindRecord
 
 if TYPE_CHECKING:
-    from steplog.read.builder import Builder
-    from steplog.read.bulk import Parsed
+    from steplog.read.formats.journal.bulk import Parsed
+    from steplog.read.store.builder import Builder
 
 _AHEAD = 2
 
@@ -34,23 +34,23 @@ class JournalLog(Log):
         return [self.path / files.METRICS]
 
     def read(self, into: "Builder") -> None:
-        (path,), contents, state = self.files(), into.contents, into.state
+        (path,), manifest, state = self.files(), into.manifest, into.state
         decoder = Decoder(self.path.joinpath, state.get("step", -1))
         for parsed, end in _parsed(path, into.offsets.get(str(path), 0)):
-            first = contents.seq
+            first = manifest.seq
             if parsed is None:
                 into.damage(path, f"line {first + 1}", TOO_LONG)
             else:
                 for index, values in parsed.tables:
                     into.add_table(index.with_columns(index["seq"] + first), values)
                 for number, line in parsed.rest:
-                    contents.seq = first + number
+                    manifest.seq = first + number
                     try:
                         _add(into, decoder, line.removeprefix(BOM_UTF8))
                     except ValueError as fault:
                         if line.strip():
                             into.damage(path, f"line {first + number + 1}", str(fault))
-            contents.seq = first + (parsed.lines if parsed else 1)
+            manifest.seq = first + (parsed.lines if parsed else 1)
             into.offsets[str(path)], state["step"] = end, decoder.step
 
     def unpack(self, fields: Mapping[str, Any]) -> Any:
@@ -61,7 +61,7 @@ def _parsed(path: Path, offset: int) -> Iterator[tuple["Parsed | None", int]]:
     """Each chunk in order. Polars releases the GIL, so the next ones are parsed meanwhile."""
     from concurrent.futures import ThreadPoolExecutor
 
-    from steplog.read import bulk
+    from steplog.read.formats.journal import bulk
 
     with ThreadPoolExecutor(_AHEAD) as pool:
         queue = deque()  # type: ignore[var-annotated]
@@ -84,9 +84,9 @@ def _add(into: "Builder", decoder: Decoder, line: bytes) -> None:
         train = kind == "train"
         into.add(record.step, values, time=record.time, elapsed=record.elapsed, train=train)
     elif isinstance(record, ConfigRecord):
-        into.contents.config = merge(into.contents.config, record.config)
+        into.manifest.config = merge(into.manifest.config, record.config)
     elif isinstance(record, RewindRecord):
         into.rewind(record.step)
     elif isinstance(record, ResumeRecord):
         into.resume(record.attempt)
-        into.contents.marks[-1]["config"] = into.contents.config
+        into.manifest.marks[-1]["config"] = into.manifest.config

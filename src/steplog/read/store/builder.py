@@ -8,8 +8,8 @@ from typing import Any
 import orjson
 import polars as pl
 
-from steplog.read.blocks import INDEX, LONG, Block, Points
-from steplog.read.contents import MAX_DAMAGE, Contents
+from steplog.read.manifest import MAX_DAMAGE, Manifest
+from steplog.read.store.blocks import INDEX, LONG, Block, Points
 from steplog.records.plain import clean_text
 
 _INT64 = 2**63
@@ -18,15 +18,15 @@ _SMALLEST_BLOCK = (16, 2048)  # rows and cells; a smaller one costs more than it
 
 
 class Builder:
-    """Takes records in file order. `contents` has the config and the total, to be set.
+    """Takes records in file order. `manifest` has the config and the total, to be set.
 
     `offsets` holds the bytes read so far of each file, by `str(path)`, and `state` whatever else
     an appendable log needs in order to go on. Both are JSON data, and are kept between reads.
     """
 
-    def __init__(self, contents: Contents, points: Points) -> None:
-        self.contents = contents
-        self.offsets, self.state = contents.offsets, contents.state
+    def __init__(self, manifest: Manifest, points: Points) -> None:
+        self.manifest = manifest
+        self.offsets, self.state = manifest.offsets, manifest.state
         self._points = points
         self._rows: dict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
         self._long: list[tuple[Any, ...]] = []
@@ -46,13 +46,13 @@ class Builder:
         A value is a number, a string, a list, or a mapping for `Log.unpack`. None is no point.
         Without `train`, the record hides nothing after a `resume`.
         """
-        contents = self.contents
+        manifest = self.manifest
         if elapsed is None and time is not None:
-            contents.origin = time if contents.origin is None else contents.origin
-            elapsed = time - contents.origin
-        row = (contents.seq, step, elapsed, time, train, *values.values())
+            manifest.origin = time if manifest.origin is None else manifest.origin
+            elapsed = time - manifest.origin
+        row = (manifest.seq, step, elapsed, time, train, *values.values())
         self._rows[tuple(values)].append(row)
-        contents.seq += 1
+        manifest.seq += 1
         self._cells += len(row)
         if self._cells > _CELLS_AT_A_TIME:
             self.flush()
@@ -60,19 +60,20 @@ class Builder:
     def add_table(self, index: pl.DataFrame, values: Mapping[str, pl.Series]) -> None:
         """Many records at once: their Int64 or Float64 `values`, with null for no point.
 
+        A String column holds the JSON of values that are no numbers.
         `index` has `step`, and may have the other INDEX columns. A caller that gives `seq` also
-        moves `contents.seq`.
+        moves `manifest.seq`.
         """
         if not index.height:
             return
-        contents = self.contents
+        manifest = self.manifest
         if "seq" not in index.columns:
-            seq = pl.int_range(contents.seq, contents.seq + index.height, eager=True)
-            index, contents.seq = index.with_columns(seq=seq), contents.seq + index.height
+            seq = pl.int_range(manifest.seq, manifest.seq + index.height, eager=True)
+            index, manifest.seq = index.with_columns(seq=seq), manifest.seq + index.height
         if "elapsed" not in index.columns and "time" in index.columns:
-            if contents.origin is None:
-                contents.origin = next(iter(index["time"].drop_nulls()), None)
-            index = index.with_columns(elapsed=pl.col("time") - (contents.origin or 0.0))
+            if manifest.origin is None:
+                manifest.origin = next(iter(index["time"].drop_nulls()), None)
+            index = index.with_columns(elapsed=pl.col("time") - (manifest.origin or 0.0))
         defaults = {"elapsed": None, "time": None, "train": True}
         index = index.select(
             (pl.col(name) if name in index.columns else pl.lit(defaults[name], kind))
@@ -82,7 +83,10 @@ class Builder:
         )
         dense, sparse = {}, defaultdict(dict)  # type: ignore[var-annotated]
         for key, column in values.items():
-            if not column.null_count():
+            if column.dtype == pl.String:
+                cells = [text and orjson.loads(text) for text in column]
+                self._add_cells(index.rows(), key, cells)
+            elif not column.null_count():
                 dense[key] = column
             elif column.null_count() < len(column):
                 # Keys that are logged together, such as those of validation, make one block.
@@ -96,19 +100,22 @@ class Builder:
                 columns = {key: values[key].gather(group.pop(key)) for key in same}
                 self._add_dense(index[rows], columns)
 
-    def resume(self, attempt: int | None = None) -> None:
-        """A restart: each `train` series' next point hides its older ones from that step on."""
-        self._mark(type="resume", attempt=attempt)
+    def resume(self, attempt: int | None = None, *, seq: int | None = None) -> None:
+        """A restart: each `train` series' next point hides its older ones from that step on.
 
-    def rewind(self, step: int) -> None:
+        With `seq`, it comes just before that record. Marks are given in the order of their `seq`.
+        """
+        self._mark(seq, type="resume", attempt=attempt)
+
+    def rewind(self, step: int, *, seq: int | None = None) -> None:
         """Hide the earlier points above `step`."""
-        self._mark(type="rewind", step=step)
+        self._mark(seq, type="rewind", step=step)
 
     def damage(self, path: Path, place: str, fault: str) -> None:
         """Something was skipped at `place`, such as "line 7" or "byte 120"."""
-        self.contents.damaged += 1
-        if len(self.contents.damage) < MAX_DAMAGE:
-            self.contents.damage.append(clean_text(f"{path}, {place}: {fault[:200]}"))
+        self.manifest.damaged += 1
+        if len(self.manifest.damage) < MAX_DAMAGE:
+            self.manifest.damage.append(clean_text(f"{path}, {place}: {fault[:200]}"))
 
     def flush(self) -> None:
         """Turn the records that were added one by one into columns."""
@@ -130,12 +137,12 @@ class Builder:
             self._points.add_long(pl.DataFrame(self._long, schema=LONG, orient="row"))
             self._long = []
 
-    def _mark(self, **fields: Any) -> None:
-        self.contents.marks.append({"seq": self.contents.seq, **fields})
-        self.contents.seq += 1
+    def _mark(self, seq: int | None, **fields: Any) -> None:
+        self.manifest.marks.append({"seq": self.manifest.seq if seq is None else seq, **fields})
+        self.manifest.seq += seq is None
 
     def _seen(self, key: str, seq: int) -> None:
-        first = self.contents.first_seen
+        first = self.manifest.first_seen
         first[key] = min(seq, first.get(key, seq))
 
     def _add_dense(self, index: pl.DataFrame, values: Mapping[str, pl.Series]) -> None:

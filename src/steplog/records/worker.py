@@ -5,8 +5,9 @@ import threading
 import time
 from collections.abc import Callable
 
+from steplog.records.errors import describe
 from steplog.records.interrupts import raise_if_from_handler
-from steplog.records.problems import Problems, describe
+from steplog.records.warnings import Warnings
 
 _AFTER_FAILURE = 5.0
 _MOST_JOBS = 64
@@ -39,10 +40,10 @@ _Job = tuple[Callable[[], bool], Promise, bool]
 class Worker:
     """Calls `tick` again after the seconds that it returns, and runs jobs in between."""
 
-    def __init__(self, name: str, tick: Callable[[], float], problems: Problems) -> None:
+    def __init__(self, name: str, tick: Callable[[], float], warnings: Warnings) -> None:
         self._name = name
         self._tick = tick
-        self._problems = problems
+        self._warnings = warnings
         self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         self._in_job = False
         self._cpu_at_breath = 0.0
@@ -122,4 +123,4 @@ class Worker:
             self._in_job = False
 
     def _report(self, error: BaseException) -> None:
-        self._problems.report(self._name, f"{self._name} failed ({describe(error)})")
+        self._warnings.report(self._name, f"{self._name} failed ({describe(error)})")

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
-from steplog.read.suggest import UnknownNameError, suggestion
-from steplog.read.view import RunView
+from steplog.records.errors import SteplogError, describe, require
 from steplog.records.names import leaves
 from steplog.records.plain import as_text
-from steplog.records.problems import SteplogError, describe, require
+from steplog.records.suggest import UnknownNameError, suggestion
+from steplog.views.run import RunView
 
 if TYPE_CHECKING:
     import polars as pl
@@ -48,7 +48,7 @@ class RunSet(Sequence[RunView]):
 
     def filter(self, where: str) -> "RunSet":
         """The runs that match a filter, such as "lr>=1e-3 state=running"."""
-        from steplog.read.query import select
+        from steplog.views.filters import select
 
         readable = self._readable()
         return RunSet(select(readable, where), readable.skipped)

@@ -9,12 +9,13 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from steplog.delivery.link import Link, PostponedError
 from steplog.journal.feed import Cursor
 from steplog.journal.writer import Journal
-from steplog.records.problems import Problems, describe
+from steplog.records.errors import describe
+from steplog.records.warnings import Warnings
+from steplog.records.worker import Promise, Worker
 from steplog.run import exits
-from steplog.run.link import Link, PostponedError
-from steplog.run.worker import Promise, Worker
 from steplog.sinks.base import Sink
 from steplog.sinks.once import OnceSink
 
@@ -46,17 +47,17 @@ class Delivery:
     """Starts at once. `facts` are the fields of RunInfo that all sinks share."""
 
     def __init__(
-        self, name: str, sink: Sink, journal: Journal, facts: Mapping[str, Any], problems: Problems
+        self, name: str, sink: Sink, journal: Journal, facts: Mapping[str, Any], warnings: Warnings
     ) -> None:
         self.name = f"the sink {name}"
         self.opened = Promise()
         """Resolved by the first try to open; `error` holds why it failed."""
         self.error: BaseException | None = None
         self.required = bool(getattr(sink, "required", False))
-        self._journal, self._facts, self._problems = journal, facts, problems
+        self._journal, self._facts, self._warnings = journal, facts, warnings
         if isinstance(sink, OnceSink):  # its `open` can outlast the script
             sink._on_exit_hook = exits.register_last
-        self._worker = Worker(self.name, self._tick, problems)
+        self._worker = Worker(self.name, self._tick, warnings)
         self._link = Link(
             name,
             sink,
@@ -174,7 +175,7 @@ class Delivery:
             outlook = "going on without it" if self._given_up else "will keep trying"
             outlook = "" if verb == "close" else f"; {outlook}"
             message = f"{self.name} failed to {verb} ({describe(error)}){outlook}"
-            self._problems.report(self.name, message)
+            self._warnings.report(self.name, message)
 
     def _warn(self, message: str) -> None:
-        self._problems.report((self.name, message), f"{self.name}: {message}")
+        self._warnings.report((self.name, message), f"{self.name}: {message}")

@@ -7,7 +7,7 @@ MAX_DAMAGE = 100
 
 
 @dataclass
-class Contents:
+class Manifest:
     """`seq` is the next record's. `first_seen` has each series' first `seq`."""
 
     seq: int = 0

@@ -6,17 +6,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from steplog.delivery.link import facts_of
+from steplog.delivery.live import Delivery
 from steplog.journal.writer import Journal
 from steplog.monitors.system import SystemMonitor
-from steplog.progress.board import Board
-from steplog.records.problems import Problems, SteplogError, describe
+from steplog.progress.state import ProgressState
+from steplog.records.errors import SteplogError, describe
 from steplog.records.transfer import Pending
-from steplog.run.delivery import Delivery
+from steplog.records.warnings import Warnings
+from steplog.records.worker import Worker
 from steplog.run.keeper import Keeper
-from steplog.run.link import facts_of, sink_names
 from steplog.run.recorder import Recorder
-from steplog.run.worker import Worker
 from steplog.sinks.base import Sink
+from steplog.sinks.registry import sink_names
 from steplog.sinks.tensorboard import TensorBoardSink
 
 if TYPE_CHECKING:
@@ -29,19 +31,19 @@ _GRACE = 0.5
 _RECEIVE_EVERY = 0.1
 
 
-class Crew:
+class Threads:
     """Keeps the disk in order from the start. The other threads are added one by one."""
 
-    def __init__(self, journal: Journal, recorder: Recorder, run_dir: Path, problems: Problems):
-        self._journal, self._recorder, self._problems = journal, recorder, problems
+    def __init__(self, journal: Journal, recorder: Recorder, run_dir: Path, warnings: Warnings):
+        self._journal, self._recorder, self._warnings = journal, recorder, warnings
         self._run_dir = run_dir
         self._deliveries: list[Delivery] = []
         self._sampler: Worker | None = None
         self._reporter: Reporter | None = None
         self._tensorboard: Path | None = None
         self.watchers: dict[str, ModelWatcher] = {}
-        self._keeper = Keeper(journal, self._status, problems)
-        self._receiver = Worker("values on a device", self._receive, problems)
+        self._keeper = Keeper(journal, self._status, warnings)
+        self._receiver = Worker("values on a device", self._receive, warnings)
         if recorder.defer:
             self._receiver.start()
 
@@ -62,7 +64,7 @@ class Crew:
         facts = facts_of(journal.start, self._run_dir, journal.folder)
         facts |= {"config": self._recorder.config, "state": "running"}
         for name, sink in zip(sink_names(sinks), sinks, strict=True):
-            self._deliveries.append(Delivery(name, sink, journal, facts, self._problems))
+            self._deliveries.append(Delivery(name, sink, journal, facts, self._warnings))
             if isinstance(sink, TensorBoardSink):
                 self._tensorboard = sink.log_dir or self._run_dir.parent
         deadline = time.monotonic() + OPEN_TIMEOUT
@@ -84,14 +86,16 @@ class Crew:
             # Sooner at first, so that a short run has more than its first sample.
             return min(SAMPLE_EVERY, max(1.0, time.monotonic() - began))
 
-        self._sampler = Worker("sampling the system", tick, self._problems)
+        self._sampler = Worker("sampling the system", tick, self._warnings)
         self._sampler.start()
 
-    def add_display(self, style: str, board: Board) -> None:
+    def add_display(self, style: str, progress_state: ProgressState) -> None:
         """Show progress on a timer."""
         from steplog.run.reporter import Reporter
 
-        self._reporter = Reporter(style, board, self._journal, self._recorder, self._problems)
+        self._reporter = Reporter(
+            style, progress_state, self._journal, self._recorder, self._warnings
+        )
 
     def add_watcher(self, model: Any, every: int) -> None:
         """Measure a model. The first one's records are of the kind `watch`, the next `watch2`.
@@ -114,7 +118,7 @@ class Crew:
             return kind in recorder.watched
 
         self.watchers[kind] = ModelWatcher(
-            model, emit, self._problems, every=every, wait=not recorder.defer, is_waiting=is_waiting
+            model, emit, self._warnings, every=every, wait=not recorder.defer, is_waiting=is_waiting
         )
 
     def flush(self, timeout: float) -> bool:
@@ -126,7 +130,7 @@ class Crew:
 
     def close(self, state: str, traceback: str | None, timeout: float) -> None:
         """Record the end, wait up to `timeout` for the threads, and name what was not done."""
-        journal, problems = self._journal, self._problems
+        journal, warnings = self._journal, self._warnings
         deadline = time.monotonic() + timeout
         self._receiver.submit(lambda: True, last=True)
         for watcher in self.watchers.values():
@@ -151,16 +155,16 @@ class Crew:
         if not (results[0] or superseded):
             waiting = journal.metrics.waiting
             fate = f"{waiting:,} records were not written to" if waiting else "could not sync"
-            problems.report("unwritten", f"{fate} {journal.folder}")
+            warnings.report("unwritten", f"{fate} {journal.folder}")
         for delivery, promise in zip(self._deliveries, closing, strict=True):
             results.append(promise.wait(deadline))
             if not (results[-1] or superseded) and (shortfall := delivery.shortfall):
                 cause = "it failed" if delivery.error else f"the close allows {timeout:g} s"
-                problems.report((delivery.name, "end"), f"{delivery.name} {shortfall}: {cause}")
+                warnings.report((delivery.name, "end"), f"{delivery.name} {shortfall}: {cause}")
         grace = time.monotonic() + _GRACE
         results.append(sampled.wait(grace) if sampled else True)
         if self._reporter:
             self._reporter.finish(self._run_dir, state, self._tensorboard, grace + _GRACE)
-        problems.release()
+        warnings.release()
         if None not in results:  # else a thread may yet use the files
             journal.close()

@@ -10,16 +10,17 @@ import polars as pl
 
 from steplog.journal import files
 from steplog.journal.writer import Journal
-from steplog.read.find import load_run
 from steplog.read.places import synced_folder
 from steplog.read.records import records_of
-from steplog.read.view import RunView
 from steplog.records.config import capture_config
+from steplog.records.errors import SteplogError, describe
 from steplog.records.lines import timestamp
 from steplog.records.plain import clean_text
-from steplog.records.problems import Problems, SteplogError, describe
 from steplog.records.redact import Redactor
 from steplog.records.values import Capture
+from steplog.records.warnings import Warnings
+from steplog.views.load import load_run
+from steplog.views.run import RunView
 
 
 def mirror(run: RunView, parent: Path | None) -> Path:
@@ -53,19 +54,19 @@ def _lacking(points: pl.DataFrame, copied: pl.DataFrame | None) -> pl.DataFrame:
 
 
 def _append(place: Path, run: RunView, new: dict[str, pl.DataFrame], source: str) -> None:
-    problems, redactor = Problems(), Redactor()
+    warnings, redactor = Warnings(), Redactor()
     times: Any = run._store(run._origin).records()["time"]
     began = times.min() or run.path.stat().st_mtime
     identity = {"run_id": os.urandom(6).hex(), "slug": None, "created": timestamp(began)}
     about: dict[str, Any] = {"tags": [], "total_steps": run.total_steps, "source": source}
-    journal = Journal(place, identity | about, problems)
+    journal = Journal(place, identity | about, warnings)
     try:
         if journal.attempt > 1:  # it hides nothing, and keeps a late point from hiding the others
             highest = max((last.step for key in new if (last := run.last(key))), default=0)
             journal.record({"type": "rewind", "step": max(highest, run.step or 0)})
-        if (config := capture_config(run.config, redactor, problems)) != journal.past.config:
+        if (config := capture_config(run.config, redactor, warnings)) != journal.past.config:
             journal.write_config(config)
-        capture = Capture(journal.store, problems)
+        capture = Capture(journal.store, warnings)
         for record in records_of(run, new):
             values = {
                 k: orjson.dumps(v).decode() if isinstance(v, list) else v

@@ -4,18 +4,19 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from steplog.delivery.link import Link, facts_of
+from steplog.delivery.source import journal_of
 from steplog.journal import files
 from steplog.journal.attempts import read_attempts
 from steplog.journal.feed import Feed, StoredJournal
 from steplog.journal.hiding import Sieve
-from steplog.read.find import load_run
-from steplog.read.view import RunView
-from steplog.records.problems import Problems, SteplogError, describe, require
+from steplog.records.errors import SteplogError, describe
 from steplog.records.redact import Redactor
 from steplog.records.types import ConfigRecord, Record
-from steplog.run.link import Link, facts_of, sink_names
+from steplog.records.warnings import Warnings
 from steplog.sinks import registry
 from steplog.sinks.base import Sink
+from steplog.sinks.registry import sink_names
 
 _BATCHES_A_FLUSH = 1000
 
@@ -30,12 +31,12 @@ def sync(run_dir: str | os.PathLike[str], sinks: Iterable[str | Sink]) -> dict[s
     if sinks is None:
         raise TypeError("sync needs sinks, such as ['wandb']")
     resolved = registry.resolve(sinks)
-    root = journal_of(load_run(run_dir))
+    root = journal_of(run_dir)
     named = dict(zip(sink_names(resolved), resolved, strict=True))
     sent, failures = dict.fromkeys(named, 0), []
-    problems = Problems(scrub=(redactor := Redactor()).text)
+    warnings = Warnings(scrub=(redactor := Redactor()).text)
     for folder in (root, *sorted(root.glob(f"{files.WRITERS}/*/"))):
-        replay = _Replay(root, folder, problems)
+        replay = _Replay(root, folder, warnings)
         for name, sink in named.items():
             try:
                 sent[name] += replay.into(name, sink)
@@ -47,21 +48,11 @@ def sync(run_dir: str | os.PathLike[str], sinks: Iterable[str | Sink]) -> dict[s
     return sent
 
 
-def journal_of(run: RunView, parent: Path | None = None) -> Path:
-    """The folder of a run's journal. For another tool's log, one is made below `parent`."""
-    if run.format == "steplog":
-        return run.path
-    require("polars", "view")
-    from steplog.read.mirror import mirror
-
-    return mirror(run, parent)
-
-
 class _Replay:
     """One journal, as it is now."""
 
-    def __init__(self, root: Path, folder: Path, problems: Problems) -> None:
-        self._root, self._folder, self._problems = root, folder, problems
+    def __init__(self, root: Path, folder: Path, warnings: Warnings) -> None:
+        self._root, self._folder, self._warnings = root, folder, warnings
         self._attempts = read_attempts(folder)
         self._source = StoredJournal(folder)
         self._config: dict[str, object] = {}
@@ -70,7 +61,7 @@ class _Replay:
     def _noting(self) -> Iterable[Record]:
         def on_damage(offset: int, fault: str) -> None:
             place = f"{self._folder / files.METRICS}, byte {offset}"
-            self._problems.report(
+            self._warnings.report(
                 self._folder, f"skipping damaged lines, the first in {place}: {fault}"
             )
 
@@ -91,7 +82,7 @@ class _Replay:
         facts |= {"config": self._config, "state": last.state}
         link = Link(name, sink, self._source, self._folder, sift=self._visible)
         link.open(
-            facts, lambda text: self._problems.report((name, text), f"the sink {name}: {text}")
+            facts, lambda text: self._warnings.report((name, text), f"the sink {name}: {text}")
         )
         try:
             batches = 0

@@ -14,11 +14,11 @@ import polars as pl
 
 from steplog.journal import files
 from steplog.read import cache
-from steplog.read.blocks import Block, CacheLostError, Points
-from steplog.read.builder import Builder
-from steplog.read.contents import Contents
 from steplog.read.log import Log, StartOverError
-from steplog.records.problems import SteplogError, describe
+from steplog.read.manifest import Manifest
+from steplog.read.store.blocks import Block, CacheLostError, Points
+from steplog.read.store.builder import Builder
+from steplog.records.errors import SteplogError, describe
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ class Store:
         self.refresh()
 
     def _clear(self) -> None:
-        self.contents, self._points = Contents(), Points()
+        self.manifest, self._points = Manifest(), Points()
         self.stamps: cache.Stamps = {}
         self._prints: dict[str, str] = {}
         self._cached_size = 0
@@ -98,10 +98,10 @@ class Store:
         return self._prints == self._fingerprints()
 
     def _fingerprints(self) -> dict[str, str]:
-        return {name: _fingerprint(name, end) for name, end in self.contents.offsets.items()}
+        return {name: _fingerprint(name, end) for name, end in self.manifest.offsets.items()}
 
     def _read(self, stamps: cache.Stamps) -> None:
-        builder = Builder(self.contents, self._points)
+        builder = Builder(self.manifest, self._points)
         self.log.read(builder)
         builder.flush()
         self.stamps, self._prints = stamps, self._fingerprints()
@@ -129,7 +129,7 @@ class Store:
             table.write_parquet(path, compression=packing, statistics=False)
         meta: dict[str, Any] = {"token": token, "format": self.log.format}
         meta |= {"blocks": [keys for keys, _ in merged]}
-        meta |= {"contents": asdict(self.contents), "stamps": self.stamps, "prints": self._prints}
+        meta |= {"manifest": asdict(self.manifest), "stamps": self.stamps, "prints": self._prints}
         files.replace(folder / _META, orjson.dumps(meta))
         for old in folder.glob("*.parquet"):
             if not old.name.startswith(token):
@@ -144,7 +144,7 @@ class Store:
             count = len(meta["blocks"])
             *paths, long = (folder / f"{meta['token']}-{n}.parquet" for n in range(count + 1))
             self._points = Points(map(Block, meta["blocks"], paths), long)
-            self.contents = Contents(**meta["contents"])
+            self.manifest = Manifest(**meta["manifest"])
             self.stamps, self._prints = meta["stamps"], meta["prints"]
             self._cached_size = cache.size_of(self.stamps)
         except (KeyError, TypeError, AttributeError):

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 from steplog.journal import files
 from steplog.read import stats
 from steplog.read.attempts import AttemptView, Stretch, stretches
-from steplog.read.contents import Contents
-from steplog.read.goals import Goal, guess_goal
+from steplog.read.find import log_at
 from steplog.read.logs import RunLogs
+from steplog.read.manifest import Manifest
 from steplog.read.stats import Point
 from steplog.records.decode import event_record
-from steplog.records.problems import require
+from steplog.records.errors import require
+from steplog.records.meaning import Goal, guess_goal
 from steplog.records.types import AlertRecord
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ class RunView(RunLogs):
         """The user's merged config, nested."""
         if (config := self._origin.config) is not None:
             return config
-        logged = self._remember("config", lambda: self._contents().config)
+        logged = self._remember("config", lambda: self._manifest().config)
         return logged or self._origin.flat_config()
 
     @property
@@ -86,7 +87,7 @@ class RunView(RunLogs):
     def total_steps(self) -> int | None:
         """The number of steps that were planned, if it is known."""
         if not self._origin.attempts:
-            total = self._remember("total", lambda: [self._contents().total_steps])
+            total = self._remember("total", lambda: [self._manifest().total_steps])
             return int(total[0]) if total[0] else None
         totals = (event.get("total_steps") for event in reversed(self._origin.events))
         return next((total for total in totals if isinstance(total, int) and total > 0), None)
@@ -114,8 +115,8 @@ class RunView(RunLogs):
         """What could not be read, each with its file and position. At most 100 for each file."""
         found = []
         for origin in self._origins():
-            contents = self._store(origin).contents
-            found += contents.damage + origin.damage(contents)
+            manifest = self._store(origin).manifest
+            found += manifest.damage + origin.damage(manifest)
         return found
 
     @property
@@ -182,6 +183,13 @@ class RunView(RunLogs):
 
         return findings(self)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"name": self.name, "path": self.path}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy reads the files anew."""
+        super().__init__(log_at(state["path"]), state["name"])
+
     def __repr__(self) -> str:
         return f"<steplog.RunView {self.name!r}, {self.state}>"
 
@@ -190,8 +198,8 @@ class RunView(RunLogs):
         numbers = [attempt.number for attempt in self._origin.attempts]
         return stretches(numbers, self._store(self._origin))
 
-    def _contents(self) -> Contents:
-        return self._store(self._origin).contents
+    def _manifest(self) -> Manifest:
+        return self._store(self._origin).manifest
 
     def _last_step(self) -> int | None:
         store = self._store(self._origin)
@@ -199,6 +207,6 @@ class RunView(RunLogs):
         if not self._origin.attempts or not records["train"].any():
             return records["step"].max()  # type: ignore[return-value]
         seq, step = records.filter("train").select("seq", "step").row(-1)
-        rewinds = (mark for mark in store.contents.marks if mark["type"] == "rewind")
+        rewinds = (mark for mark in store.manifest.marks if mark["type"] == "rewind")
         later = [mark["step"] for mark in rewinds if mark["seq"] > seq]
         return int(later[-1] if later else step)

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
 
 
 class UnknownNameError(SteplogError, KeyError):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from steplog.records.problems import printable
+from steplog.records.errors import printable
 
 PARAMETER = "PARAMETER"
 

@@ -13,7 +13,7 @@ import psutil
 
 from steplog.journal import files
 from steplog.journal.attempts import read_attempts
-from steplog.records.problems import SteplogError
+from steplog.records.errors import SteplogError
 from steplog.run.ranks import process_group
 
 WAIT = 300.0
@@ -25,7 +25,7 @@ _LAUNCH_VARIABLES = (
 _calls = Counter[tuple[str, str | None]]()
 
 
-class Meeting:
+class MainFolder:
     """The nth `init` with one `dir` and `name` on each rank of a launch is the same run.
 
     The folder goes into the process group's store if there is one, and into a file keyed by the

@@ -1,0 +1,1 @@
+"""Other tools' byte formats, shared by sinks and readers."""

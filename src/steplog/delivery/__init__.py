@@ -1,0 +1,1 @@
+"""Feeding sinks from a journal, live and in `sync`."""

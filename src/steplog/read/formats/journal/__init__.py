@@ -1,0 +1,1 @@
+"""steplog's own journal."""

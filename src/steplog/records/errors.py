@@ -1,0 +1,64 @@
+"""steplog's errors, and the words that go into a message."""
+
+import importlib
+from types import ModuleType
+
+from steplog.records.interrupts import raise_if_from_handler
+
+_NEEDED_BY = {
+    "view": "reading runs",
+    "media": "an image or a histogram",
+    "wandb": "logging to W&B",
+    "mlflow": "logging to MLflow",
+    "hydra": "a Hydra config",
+    "lightning": "the Lightning integration",
+    "transformers": "the Transformers or Accelerate integration",
+}
+
+
+class SteplogError(Exception):
+    """A run cannot be opened or read, or `strict=True` met something it would warn of."""
+
+
+class MissingExtraError(SteplogError, ImportError):
+    """An optional library is not installed. The message gives the install command."""
+
+
+def require(module: str, extra: str, needed_by: str | None = None) -> ModuleType:
+    """Import an optional library, or say in one line what needs it and how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if error.name != module.partition(".")[0]:
+            raise
+        from steplog.records.install import install_command  # slow to import, and rarely needed
+
+        needed_by = needed_by or _NEEDED_BY.get(extra, "this")
+        raise MissingExtraError(
+            f"{needed_by} needs the {extra} extra ({error.name} is not installed). "
+            f"Run: {install_command(extra)}"
+        ) from None
+
+
+def describe(error: BaseException) -> str:
+    """An exception on one line, also if its own `__str__` is broken."""
+    try:
+        text = " ".join(str(error).split())
+    except Exception as failure:  # noqa: BLE001 - user code
+        raise_if_from_handler(failure)
+        text = ""
+    if isinstance(error, SteplogError):
+        return text
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def printable(text: str, longest: int = 60) -> str:
+    """A user's text with no control character left to act on the terminal."""
+    if len(text) > longest:
+        text = f"{text[: longest - 3]}..."
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def at_step(step: int | None) -> str:
+    """The words ` at step 1,200` for a message, or none if no step is known."""
+    return "" if step is None else f" at step {step:,}"

@@ -1,0 +1,1 @@
+"""What `load` and `load_run` return."""

@@ -1,0 +1,72 @@
+"""From a path to views of its runs."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from steplog.journal import files
+from steplog.read.find import Found, log_at, logs_below
+from steplog.records.errors import SteplogError, describe, printable
+from steplog.records.plain import clean_text
+from steplog.views.run import RunView
+from steplog.views.runset import RunSet
+
+
+def load(path: str | os.PathLike[str] = "runs", where: str | None = None) -> RunSet:
+    """Every run below a folder, named by its path from there. One bad run hides no other.
+
+    `where` keeps the runs that match a filter, such as "lr>=1e-3 state=running".
+    """
+    runs = scan(path)
+    for name, reason in runs.skipped.items():
+        message = printable(f"skipped {name}: {reason}", 1000)
+        logging.getLogger("steplog.damage").warning("steplog: %s", message)
+    return runs.filter(where) if where else runs
+
+
+def scan(
+    path: str | os.PathLike[str],
+    known: RunSet | None = None,
+    search: Callable[[Path], Iterable[Found]] | None = None,
+) -> RunSet:
+    """The runs below a folder. Those of an earlier scan are refreshed, not read anew.
+
+    `search` finds the logs, where not every link is to be followed.
+    """
+    root = files.absolute(path)
+    if not root.exists():
+        raise SteplogError(f"{root} does not exist")
+    if not root.is_dir():
+        return RunSet([load_run(root)])
+    earlier = {run.path: run for run in known or ()}
+    runs, skipped, prefix = [], {}, len(os.path.join(root, ""))
+    for place, found in (search or logs_below)(root):
+        name = clean_text(str(place)[prefix:].replace(os.sep, "/") or root.name)
+        try:
+            if isinstance(found, Exception):
+                raise found
+            run = earlier.get(place)
+            if run and run.format == found.format:
+                run.refresh()
+            else:
+                run = RunView(found, name)
+            runs.append(run)
+        except (SteplogError, OSError) as error:
+            skipped[name] = describe(error)
+    return RunSet(runs, skipped)
+
+
+def load_run(path: str | os.PathLike[str]) -> RunView:
+    """The run in this folder, or in this log file of another tool.
+
+    Raises SteplogError if there is none, or if its format is newer than this version's.
+    """
+    place = files.absolute(path)
+    if not place.exists():
+        raise SteplogError(f"{place} does not exist")
+    try:
+        log = log_at(place)
+        return RunView(log, clean_text(log.path.name))
+    except OSError as error:
+        raise SteplogError(f"cannot read {place} ({describe(error)})") from error

@@ -6,10 +6,11 @@ from typing import Any
 from steplog.analysis.detect import replay
 from steplog.analysis.digest import Note
 from steplog.analysis.phrases import counted
-from steplog.analysis.roles import Roles, is_machine, is_smoothed, is_watched
+from steplog.analysis.roles import Roles
 from steplog.read.attempts import changes
 from steplog.read.store import Store
 from steplog.records.errors import printable
+from steplog.records.meaning import meaning_of
 from steplog.views.run import RunView
 
 _MOST_OTHERS = 20
@@ -21,8 +22,12 @@ def mismatches(run: RunView, store: Store, roles: Roles) -> list[Note]:
     resumes = [mark for mark in store.manifest.marks if mark["type"] == "resume"]
     if not resumes:
         return []
-    keys = [key for key in store.manifest.first_seen if not is_machine(key) and not is_watched(key)]
-    losses = [key for key in roles.losses if not is_smoothed(key)] or roles.losses
+    keys = [
+        key
+        for key in store.manifest.first_seen
+        if meaning_of(key).role != "timing" and not meaning_of(key).is_watched
+    ]
+    losses = [key for key in roles.losses if not meaning_of(key).is_smoothed] or roles.losses
     # Accuracies and gradient norms magnify rounding errors, so they prove nothing beside a loss.
     telling = [*roles.rates, *(losses or [key for key in keys if key not in roles.rates])]
     telling = [key for key in telling[: 2 * _MOST_OTHERS] if key in store.manifest.first_seen]

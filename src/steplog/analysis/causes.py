@@ -14,8 +14,8 @@ from steplog.analysis.detect.spike import Spike, spikes
 from steplog.analysis.detect.steady import fell_steadily
 from steplog.analysis.digest import Note
 from steplog.analysis.phrases import apart, counted, listed, number
-from steplog.analysis.roles import Roles, is_contested
-from steplog.records.meaning import is_loss
+from steplog.analysis.roles import Roles
+from steplog.records.meaning import meaning_of
 
 Curves = Callable[[str], Curve]
 
@@ -67,12 +67,16 @@ def _settled(roles: Roles, curve: Curves) -> Roles:
 
 def _held_out(roles: Roles, curve: Curves) -> list[str]:
     """The validation losses that follow no moving target."""
-    keys = (key for key, goal in roles.validation.items() if goal == "min" and is_loss(key))
+    keys = (
+        key
+        for key, goal in roles.validation.items()
+        if goal == "min" and meaning_of(key).role == "loss"
+    )
     return [
         key
         for key in keys
-        if not is_contested(key)
-        and not validation.counts_batches(key)
+        if not meaning_of(key).is_contested
+        and not meaning_of(key).counts_batches
         and (not roles.reinforcement or fell_steadily(curve(key)))
     ]
 

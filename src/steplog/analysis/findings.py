@@ -11,15 +11,14 @@ from steplog.analysis import states
 from steplog.analysis.digest import Digest, Note
 from steplog.analysis.finding import SEVERITIES, Finding
 from steplog.analysis.phrases import listed, number
-from steplog.analysis.roles import must_be_finite
 from steplog.journal import files
 from steplog.read import cache
 from steplog.read.origin import Origin
 from steplog.records.errors import require
-from steplog.records.meaning import by_importance
+from steplog.records.meaning import by_importance, meaning_of
 from steplog.views.run import RunView
 
-VERSION = 4
+VERSION = 5
 """Raise it when a detector or a message changes, so that cached findings are not used."""
 
 _CACHED = "findings"
@@ -93,7 +92,7 @@ def _last_values(run: RunView) -> list[Note]:
         else:
             series = cache.recall(run.path, "stats", run._stamp) or {}
         bad = [key for key, entry in series.items() if isinstance(entry["last"]["value"], str)]
-        if not (bad := [key for key in bad if must_be_finite(key)]):
+        if not (bad := [key for key in bad if meaning_of(key).must_be_finite]):
             return []
         key, *others = by_importance(bad)
         step, value = int(series[key]["last"]["step"]), float(series[key]["last"]["value"])

@@ -7,9 +7,9 @@ import polars as pl
 from steplog.analysis.detect import nonfinite, straggler
 from steplog.analysis.detect.pace import paces
 from steplog.analysis.digest import Note
-from steplog.analysis.roles import is_work_time, must_be_finite
 from steplog.read.hiding import last_at_each_step
 from steplog.read.store import Store
+from steplog.records.meaning import meaning_of
 from steplog.views.run import RunView
 
 _MOST_KEYS = 8
@@ -33,7 +33,7 @@ class Ranks:
         """The first loss that is not finite on any rank."""
         found = []
         for rank, store in self._stores.items():
-            for key in [key for key in store.manifest.first_seen if must_be_finite(key)][
+            for key in [key for key in store.manifest.first_seen if meaning_of(key).must_be_finite][
                 :_MOST_KEYS
             ]:
                 rows = self._recent(self._run._numbers(key, rank=rank))
@@ -53,7 +53,9 @@ class Ranks:
             return note
         first = min(ranks)
         pace: Any = paces(ranks[first]["step"], ranks[first]["elapsed"]).median() or 0.0
-        timed = [key for key in self._stores[first].manifest.first_seen if is_work_time(key)]
+        timed = [
+            key for key in self._stores[first].manifest.first_seen if meaning_of(key).is_work_time
+        ]
         for key in timed[:_MOST_KEYS]:
             values = {rank: self._values(self._stores[rank], key) for rank in ranks}
             values = {n: each for n, each in values.items() if len(each) >= straggler.LEAST_POINTS}

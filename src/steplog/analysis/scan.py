@@ -14,7 +14,7 @@ from steplog.analysis.ranks import Ranks
 from steplog.analysis.roles import Roles, roles_of
 from steplog.read.store import Store
 from steplog.records.errors import printable
-from steplog.records.meaning import is_timing, split_of
+from steplog.records.meaning import meaning_of
 from steplog.views.run import RunView
 
 
@@ -78,7 +78,9 @@ def _lapses(
 
 
 def _slowdown(series: dict[str, pl.DataFrame], roles: Roles) -> Note | None:
-    trained = roles.losses or [k for k in series if split_of(k) == "train" and not is_timing(k)]
+    trained = roles.losses or [
+        k for k in series if meaning_of(k).split == "train" and meaning_of(k).role != "timing"
+    ]
     if not trained:
         return None
     rows = series[max(trained, key=lambda key: series[key].height)]

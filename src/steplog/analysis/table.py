@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from steplog.records.meaning import Goal, by_importance, is_speed, metric_of
+from steplog.records.meaning import Goal, by_importance, meaning_of
 from steplog.records.names import leaves
 from steplog.views.run import RunView
 
@@ -45,7 +45,7 @@ def main_metrics(runs: Sequence[RunView], most: int = _MAIN_METRICS) -> list[str
     common = max((counts[key] for key in scored[: 10 * most]), default=0) / 2
     chosen: list[str] = []
     for key in sorted(scored, key=lambda key: counts[key] < common):
-        repeats = sum(metric_of(key) == metric_of(other) for other in chosen)
+        repeats = sum(meaning_of(key).metric == meaning_of(other).metric for other in chosen)
         if repeats < 2 and len(chosen) < most:
             chosen.append(key)
     return chosen
@@ -91,7 +91,9 @@ def short_names(keys: Sequence[str]) -> dict[str, str]:
 def _ranked(runs: Sequence[RunView], metrics: Sequence[str], goal: Goal | None) -> list[RunView]:
     if not metrics:
         return list(runs)
-    goal = goal or goal_of(runs, metrics[0]) or ("max" if is_speed(metrics[0]) else "min")
+    goal = (
+        goal or goal_of(runs, metrics[0]) or ("max" if meaning_of(metrics[0]).is_speed else "min")
+    )
     sign = -1 if goal == "max" else 1
 
     def rank(run: RunView) -> tuple[int, float]:

@@ -7,22 +7,20 @@ from steplog.analysis.detect.overfit import Overfit, overfit
 from steplog.analysis.digest import Note
 from steplog.analysis.phrases import apart, listed, number
 from steplog.analysis.roles import Roles
-from steplog.records.meaning import metric_of
+from steplog.records.meaning import meaning_of
 
 
 def turns(roles: Roles, curve: Callable[[str], Curve]) -> list[Overfit]:
     """The validation series that turned for the worse, the most important first."""
     found = []
     for key, goal in roles.validation.items() if roles.steady else ():
-        twin = next((name for name in roles.steady if metric_of(name) == metric_of(key)), None)
-        if not counts_batches(key):
+        twin = next(
+            (name for name in roles.steady if meaning_of(name).metric == meaning_of(key).metric),
+            None,
+        )
+        if not meaning_of(key).counts_batches:
             found.append(overfit(curve(key), goal, curve(twin or roles.steady[0])))
     return [each for each in found if each]
-
-
-def counts_batches(key: str) -> bool:
-    """Whether its steps count validation batches, as those of Lightning's `val_loss_step` do."""
-    return key.endswith("_step")
 
 
 def describe(turned: list[Overfit]) -> Note:

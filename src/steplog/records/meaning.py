@@ -1,97 +1,235 @@
-"""What a series' name says of it."""
+"""What a series' name means: its split, its role and its goal. No other module guesses these.
+
+Names are compared by their words, so `val/loss`, `val_loss` and `ValLoss` mean the same.
+"""
 
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Goal = Literal["min", "max"]
+Split = Literal["train", "val", "test"]
+Role = Literal["loss", "score", "reward", "rate", "gradient", "counter", "timing"]
+"""A rate is a learning rate. Timing is whatever measures the machine: speed and memory too."""
 
 
 def _set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_MIN = _set("""
-    loss losses nll xent ce mse mae rmse mape error err perplexity ppl wer cer fid bpc bpb lpips
-    brier
+_SPLITS: dict[Split, frozenset[str]] = {
+    "val": _set("val valid validation validate eval evaluation evaluate dev"),
+    "test": _set("test testing"),
+    "train": _set("train training"),
+}
+_WORD_START = re.compile(
+    r"(?<=[a-z]{2})(?=[A-Z][A-Za-z])"  # meanValLoss, but not mAP or rougeL
+    r"|(?:(?<=train)|(?<=val)|(?<=valid)|(?<=test))(?=loss|acc)"
+)
+
+_LOSS = re.compile(r"loss(es|[a-z]|\d+)?\b|\b(nll|xent)\b")
+_OTHER_LOSS = re.compile(r"\b(ce|mse)\b|cross ?entropy")
+_UNSIGNED_LOSS = re.compile(r"\belbo\b|\b(cost|objective)$")  # some log it to rise, some to fall
+_REWARD = re.compile(r"rewards?\b|\b(rew|returns?)\b")
+_FALLING = _set("mae rmse mape error err perplexity ppl wer cer fid bpc bpb lpips brier")
+_RISING = _set("""
+    acc accuracy top1 top5 f1 auc auroc auprc bleu rouge rougel meteor recall precision iou miou
+    dice map ap r2 psnr ssim score success em mcc pearson spearman
 """)
-_MAX = _set("""
-    acc accuracy top1 top5 f1 auc auroc auprc bleu rouge rouge1 rouge2 rougel meteor recall
-    precision iou miou dice map map50 ap ap50 ap75 r2 psnr ssim reward rew return returns score
-    success em mcc pearson spearman
+_UNSIGNED = _set("entropy kl")
+_ABOUT_ANOTHER = _set("scale scaler weight coef std var norm grad time runtime lr watch")
+"""`loss_scale` is no loss, and `reward_std` no reward."""
+
+_SPEED = _set("throughput fps mfu speed tflops")
+_TIMING = _SPEED | _set("""
+    time timing sec secs second seconds ms runtime duration eta ips latency mem memory gpu cpu
+    timestamp datatime
 """)
-_NEITHER = _set("scale scaler weight coef std var norm grad time runtime lr watch")
-_RATES = _set("throughput fps mfu speed tflops")
-_VALIDATION = _set("val valid validation eval dev")
-_TIMING = _set("""
-    time timing sec secs second seconds ms runtime duration eta throughput fps ips mfu speed
-    latency mem memory gpu cpu timestamp tflops
+_MAYBE_TIMING = _set("""
+    tps wps ups sps qps wall walltime elapsed dt took clock rss vram ram gb mb gib mib util
+    utilization power sys system perf pid hours minutes
 """)
+_COUNTER = re.compile(
+    r"((global|total|num|n|trainer|current|consumed)_?)*"
+    r"(epoch|(time)?step|iter(ation)?|update|episode|token|sample)s?(_(seen|total|num))?"
+)
+
+_EXTREME = _set("best min max lowest")
+_DERIVED = _EXTREME | _set("std var count num scale delta diff ratio")
+_SMOOTHED = _set("avg average mean ema smooth smoothed running")
+_WHOLE = _SMOOTHED | _set("loss losses total all overall sum batch step iter")
+_CONTEST = _set("""
+    policy pg pi actor critic vf q q1 q2 qf qf1 qf2 td entropy ent alpha surrogate
+    g d gen generator dis disc discriminator adv adversarial gan fake real gp
+    lossg lossd gloss dloss
+""")
+_EPISODIC = _set("reward rewards rew return returns rollout episode episodic")
+_DURATION = _set("time ms sec secs seconds duration dt latency")
+_NOT_WORK = _set("""
+    per eta total elapsed wall wait waiting idle sync barrier comm allreduce reduce backward bwd
+""")
+
+
+class Meaning(NamedTuple):
+    """What `meaning_of` makes of a name. `role` and `goal` are None where it does not say."""
+
+    key: str
+    words: tuple[str, ...]
+    split: Split
+    role: Role | None
+    goal: Goal | None
+    metric: str
+    """The name without its split, which is equal for `train/loss`, `val_loss` and `loss`."""
+
+    @property
+    def is_evaluation(self) -> bool:
+        """It was measured on held-out data."""
+        return self.split != "train"
+
+    @property
+    def is_result(self) -> bool:
+        """It says how well the model does."""
+        return self.role in ("loss", "score", "reward")
+
+    @property
+    def is_incidental(self) -> bool:
+        """It says nothing of the model, and rows of any split may have it."""
+        return self.role in ("counter", "timing")
+
+    @property
+    def is_extreme(self) -> bool:
+        """It may be the best value so far, which starts at infinity."""
+        return self._has(_EXTREME)
+
+    @property
+    def is_derived(self) -> bool:
+        """It is a statistic of another series, such as its best value or its spread."""
+        return self._has(_DERIVED)
+
+    @property
+    def must_be_finite(self) -> bool:
+        """It is a loss itself, so one NaN is a fault."""
+        return self.role == "loss" and not self.is_derived
+
+    @property
+    def is_smoothed(self) -> bool:
+        """It is a running mean, which commonly starts afresh with the process."""
+        return self._has(_SMOOTHED) or self.key.endswith("_epoch")
+
+    @property
+    def is_whole_loss(self) -> bool:
+        """It is the loss that is minimised, and not one of its terms."""
+        return _WHOLE.issuperset(self.metric.split("_"))
+
+    @property
+    def is_contested(self) -> bool:
+        """It is a loss of RL or of a GAN, which follows a moving target."""
+        return "value" in self.words or self.is_surely_contested
+
+    @property
+    def is_surely_contested(self) -> bool:
+        """The same, without `loss/value`, which may be just the loss's value."""
+        return self._has(_CONTEST) and self.metric != "cross_entropy"
+
+    @property
+    def is_episodic(self) -> bool:
+        """It is a sign of reinforcement learning."""
+        return self._has(_EPISODIC)
+
+    @property
+    def is_schedule(self) -> bool:
+        """It is set by a plan and not measured, so it has no noise to smooth."""
+        parts = self.metric.split("_")
+        return self.role == "rate" or (not self.is_result and bool({"epoch", "scale"} & {*parts}))
+
+    @property
+    def is_speed(self) -> bool:
+        """It is timing of which more is better."""
+        return self._has(_SPEED) or ("per" in self.words and self.words[-1] in ("sec", "second"))
+
+    @property
+    def is_work_time(self) -> bool:
+        """It times a rank's own work. Waiting takes longest on the ranks that are not slow."""
+        return self._has(_DURATION) and not self._has(_NOT_WORK)
+
+    @property
+    def is_watched(self) -> bool:
+        """`Run.watch` logged it."""
+        return self.key.startswith("watch")
+
+    @property
+    def counts_batches(self) -> bool:
+        """In evaluation its steps count batches, as those of Lightning's `val_loss_step` do."""
+        return self.key.endswith("_step")
+
+    def _has(self, some: frozenset[str]) -> bool:
+        return not some.isdisjoint(self.words)
 
 
 @lru_cache(maxsize=50_000)
-def words(key: str) -> tuple[str, ...]:
-    """The lower-case words of a name in any of the usual spellings."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", key)
-    return tuple(re.findall(r"[^\W_]+", spaced.lower()))
-
-
-def guess_goal(key: str) -> Goal | None:
-    """Whether a series is best at its lowest or highest, where its name says so."""
+def meaning_of(key: str) -> Meaning:
+    """What a series' name says of it."""
     parts = words(key)
-    if not _NEITHER.isdisjoint(parts) or is_timing(key):
-        return None
-    if not _MIN.isdisjoint(parts) or is_loss(key):
-        return "min"
-    return None if _MAX.isdisjoint(parts) else "max"
-
-
-def is_speed(key: str) -> bool:
-    """Whether it names a speed, of which more is better."""
-    parts = words(key)
-    return not _RATES.isdisjoint(parts) or ("per" in parts and parts[-1] in ("sec", "second"))
-
-
-def is_loss(key: str) -> bool:
-    """Whether it names a loss, and not a loss's scale or weight."""
-    parts = words(key)
-    named = any(part.endswith(("loss", "losses")) or part in ("nll", "xent") for part in parts)
-    return named and _NEITHER.isdisjoint(parts)
-
-
-def is_timing(key: str) -> bool:
-    """Whether it measures the machine rather than the model."""
-    return not _TIMING.isdisjoint(words(key)) or key.endswith("/s")
-
-
-def split_of(key: str) -> Literal["train", "val", "test"]:
-    """The data that a series was measured on."""
-    parts = words(key)
-    if not _VALIDATION.isdisjoint(parts):
-        return "val"
-    return "test" if "test" in parts else "train"
-
-
-def metric_of(key: str) -> str:
-    """The name without its split, which is equal for `train/loss`, `val_loss` and `loss`."""
-    apart = _VALIDATION | {"test", "train", "training"}
-    kept = [part for part in words(key) if part not in apart]
+    stems = {*parts, *(part.rstrip("0123456789") for part in parts)}  # acc1, val2
+    split: Split = next((name for name, own in _SPLITS.items() if stems & own), "train")
+    kept = [part for part in parts if not split_named(part)]
     if len(kept) > 1 and kept[-1] in ("step", "epoch"):  # Lightning's suffixes
         kept.pop()
-    return "_".join(kept) or key
+    role, goal = _role_and_goal(key, parts, stems)
+    return Meaning(key, parts, split, role, goal, "_".join(kept) or key)
+
+
+def split_named(word: str) -> Split | None:
+    """The split that a word such as `Validation` is the name of, if it is one."""
+    word = word.strip().lower()
+    return next((name for name, own in _SPLITS.items() if word in own), None)
+
+
+def words(name: str) -> tuple[str, ...]:
+    """The lower-case words of a name in any of the usual spellings."""
+    return tuple(re.findall(r"[^\W_]+", _WORD_START.sub(" ", name).lower()))
 
 
 def by_importance(keys: Iterable[str]) -> list[str]:
-    """Losses first, then other series with a goal, with validation ahead of the other splits."""
+    """What is called a loss, then other series with a goal, each with validation first."""
 
     def rank(key: str) -> tuple[int, ...]:
-        group = 0 if is_loss(key) else 1 if guess_goal(key) else 2
-        if group == 2 and (is_timing(key) or key.startswith("watch") or key == "epoch"):
-            group = 3
-        if group >= 2:
-            return (group,)
-        split = ("val", "train", "test").index(split_of(key))
-        return group, metric_of(key).count("_"), split, key.endswith("_step")
+        own = meaning_of(key)
+        if own.goal is None:
+            return (3 if own.is_incidental or own.is_watched else 2,)
+        group = 0 if _LOSS.search(" ".join(own.words)) else 1
+        split = ("val", "train", "test").index(own.split)
+        return group, own.metric.count("_"), split, own.counts_batches
 
     return sorted(keys, key=rank)
+
+
+def _role_and_goal(
+    key: str, parts: tuple[str, ...], stems: set[str]
+) -> tuple[Role | None, Goal | None]:
+    text = " ".join(parts)
+    # In `memory_loss` the last word decides.
+    if key.endswith("/s") or (stems & _TIMING and not text.endswith("loss")):
+        return "timing", None
+    if not stems & _ABOUT_ANOTHER:
+        if _LOSS.search(text) or _OTHER_LOSS.search(text):
+            return "loss", "min"
+        if stems & _FALLING:
+            return "score", "min"
+        if _REWARD.search(text):
+            return "reward", "max"
+        if stems & _RISING or text.endswith("accuracy"):
+            return "score", "max"
+        if _UNSIGNED_LOSS.search(text):
+            return "loss", None
+        if stems & _UNSIGNED:
+            return "score", None
+    if any(part.startswith(("grad", "gnorm")) for part in parts):
+        return "gradient", None
+    if stems & {"lr", "lrate"} or "learningrate" in "".join(parts):
+        return "rate", None
+    if stems & (_TIMING | _MAYBE_TIMING):
+        return "timing", None
+    is_counter = _COUNTER.fullmatch("_".join(part for part in parts if not split_named(part)))
+    return "counter" if is_counter else None, None

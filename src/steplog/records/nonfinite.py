@@ -1,14 +1,10 @@
 """Values that are not finite: their names in JSON, and noticing the first one of a run."""
 
 import math
-import re
 from collections.abc import Mapping
 from typing import Any
 
-_LOSS = re.compile(r"loss|(?<![a-z])(nll|xent|ce|mse|elbo|cost|objective)(?![a-z])", re.IGNORECASE)
-_NO_LOSS = re.compile(r"^watch|scale|grad|best", re.IGNORECASE)
-_VALIDATION = re.compile(r"(?<![a-z])(val|valid|validation|eval|test)(?![a-z])", re.IGNORECASE)
-_SO_FAR = re.compile(r"(?<![a-z])(best|min|max)(?![a-z])", re.IGNORECASE)
+from steplog.records.meaning import meaning_of
 
 
 def with_nonfinite(values: dict[str, Any]) -> dict[str, Any]:
@@ -35,13 +31,13 @@ class FirstNonfinite:
             for key, value in (values.items() if self.is_looking else ())
             if type(value) is float and not math.isfinite(value) and not _is_placeholder(key, value)
         ]
-        losses = [key for key in found if _LOSS.search(key) and not _NO_LOSS.search(key)]
+        losses = [key for key in found if meaning_of(key).must_be_finite]
         if self._told_of_loss:  # of validation's, so only the training loss is still news
-            losses = [key for key in losses if not _VALIDATION.search(key)]
+            losses = [key for key in losses if not meaning_of(key).is_evaluation]
         if not (losses or (found and not self._spoke)):
             return None
         self._spoke, self._told_of_loss = True, self._told_of_loss or bool(losses)
-        self.is_looking = all(map(_VALIDATION.search, losses))
+        self.is_looking = all(meaning_of(key).is_evaluation for key in losses)
         key = (losses or found)[0]
         found.remove(key)
         value = "NaN" if math.isnan(values[key]) else values[key]
@@ -52,4 +48,4 @@ class FirstNonfinite:
 
 def _is_placeholder(key: str, value: float) -> bool:
     """A best value so far starts at infinity."""
-    return math.isinf(value) and _SO_FAR.search(key) is not None
+    return math.isinf(value) and meaning_of(key).is_extreme

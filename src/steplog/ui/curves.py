@@ -8,7 +8,7 @@ import polars as pl
 
 from steplog.analysis.reduction import bucket, extremes, smoothed
 from steplog.records.lines import unix_time
-from steplog.records.meaning import guess_goal
+from steplog.records.meaning import meaning_of
 from steplog.views.run import RunView
 
 AXES = {"step": "step", "elapsed": "elapsed", "clock": "time"}
@@ -91,7 +91,7 @@ def is_counter(key: str, rows: pl.DataFrame) -> bool:
 
     A score is none, for it may rise steadily in one run and not in the next.
     """
-    return guess_goal(key) is None and rows["value"].is_sorted()
+    return meaning_of(key).goal is None and rows["value"].is_sorted()
 
 
 def first_in_each_span(rows: pl.DataFrame, x: str, spans: int) -> pl.DataFrame:

@@ -9,13 +9,12 @@ from typing import Any
 from steplog.analysis.plain import strict
 from steplog.analysis.sweep import factors_of
 from steplog.analysis.table import Table, goal_of, hashable, short_names, tabulate
-from steplog.records.meaning import by_importance, guess_goal, is_loss, metric_of, split_of, words
+from steplog.records.meaning import by_importance, meaning_of
 from steplog.ui.catalog import Catalog
 from steplog.views.run import RunView
 
 _MOST_CONFIG_COLUMNS = 24
 _BUDGET = 0.5
-_SCHEDULES = frozenset({"lr", "learning", "epoch", "scale"})
 
 
 class Overview:
@@ -106,17 +105,17 @@ def _layout(
     keys = dict.fromkeys([*goals, *(key for keyset in keysets for key in keyset)])
     together: dict[str, list[str]] = defaultdict(list)
     for key in by_importance(keys):
-        together[metric_of(key)].append(key)
+        together[meaning_of(key).metric].append(key)
     charts = []
     for metric, own in together.items():
-        own.sort(key=lambda key: ("train", "val", "test").index(split_of(key)))
+        own.sort(key=lambda key: ("train", "val", "test").index(meaning_of(key).split))
         charts.append(
             {
                 "id": metric,
                 "keys": own,
-                "splits": [split_of(key) for key in own],
-                "goal": next(filter(None, (goals.get(k) or guess_goal(k) for k in own)), None),
-                "schedule": not _SCHEDULES.isdisjoint(words(metric)) and not is_loss(metric),
+                "splits": [meaning_of(key).split for key in own],
+                "goal": next(filter(None, (goals.get(k) or meaning_of(k).goal for k in own)), None),
+                "schedule": meaning_of(own[0]).is_schedule,
             }
         )
     return {"charts": charts, "keysets": keysets}

@@ -15,7 +15,7 @@ from steplog.read.manifest import Manifest
 from steplog.read.stats import Point
 from steplog.records.decode import event_record
 from steplog.records.errors import require
-from steplog.records.meaning import Goal, guess_goal
+from steplog.records.meaning import Goal, meaning_of
 from steplog.records.types import AlertRecord
 
 if TYPE_CHECKING:
@@ -139,7 +139,7 @@ class RunView(RunLogs):
         for event in reversed(self._events("goal")):
             if event.get("key") == key and event.get("goal") in ("min", "max"):
                 return "min" if event["goal"] == "min" else "max"
-        return guess_goal(key)
+        return meaning_of(key).goal
 
     def best(self, key: str, goal: Goal | None = None) -> Point | None:
         """The step and value of a series' best finite number. None without a goal or a number."""

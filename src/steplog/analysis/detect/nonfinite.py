@@ -9,8 +9,7 @@ import polars as pl
 from steplog.analysis.digest import Note
 from steplog.analysis.finding import Severity
 from steplog.analysis.phrases import counted, listed, number
-from steplog.analysis.roles import is_gradient, is_machine, must_be_finite
-from steplog.records.meaning import by_importance, split_of
+from steplog.records.meaning import by_importance, meaning_of
 
 LASTING = 3
 """The final points for which a series other than a loss must be non-finite to be an error."""
@@ -43,13 +42,13 @@ def lapse(key: str, points: pl.DataFrame) -> Lapse | None:
     first, count = bad[0], len(bad)
     final = len(values) - 1 - good[-1] if len(good) else len(values)
     severity: Severity = "error"
-    if must_be_finite(key):
+    if meaning_of(key).must_be_finite:
         pass
-    elif is_gradient(key):
+    elif meaning_of(key).role == "gradient":
         if final < (LASTING if len(good) else OVERFLOW_AT_START):
             return None
         first, count = len(values) - final, final
-    elif is_machine(key):
+    elif meaning_of(key).role == "timing":
         return None
     elif not len(good):
         severity = "info"
@@ -70,7 +69,9 @@ def describe(lapses: Sequence[Lapse]) -> Note | None:
         return None
     ordered = sorted(lapses, key=lambda each: (each.severity, each.moment))
     tied = [n for n in ordered if (n.severity, n.step) == (ordered[0].severity, ordered[0].step)]
-    named = by_importance(each.key for each in tied if split_of(each.key) == split_of(tied[0].key))
+    named = by_importance(
+        each.key for each in tied if meaning_of(each.key).split == meaning_of(tied[0].key).split
+    )
     first = next(each for each in tied if each.key == named[0])
     rest = [each for each in ordered if each is not first]
     what, step = number(first.value), first.step

@@ -9,8 +9,8 @@ import polars as pl
 from steplog.analysis.detect.curve import scatter
 from steplog.analysis.digest import Note
 from steplog.analysis.phrases import apart, listed, number
-from steplog.analysis.roles import is_learning_rate
 from steplog.read.hiding import last_at_each_step
+from steplog.records.meaning import meaning_of
 
 TOLERANCE = 2e-3
 SPARSE_TOLERANCE = 1e-2  # rounding errors have had time to grow before the first point
@@ -67,7 +67,7 @@ def is_counter(points: pl.DataFrame, end: int) -> bool:
 
 def difference(key: str, pairs: Sequence[tuple[int, float, float]]) -> Difference | None:
     """Rounding errors grow step by step, so a late difference counts only if it is sudden."""
-    exact = is_learning_rate(key)
+    exact = meaning_of(key).role == "rate"
     tolerance = RATE_TOLERANCE if exact else TOLERANCE
     if not exact and len(pairs) > 1 and pairs[1][0] - pairs[0][0] > EARLY_STEPS:
         tolerance = SPARSE_TOLERANCE
@@ -132,7 +132,7 @@ def describe(
 
     `untrained` is a loss that is back at its first level.
     """
-    first = min(telling, key=lambda each: (not is_learning_rate(each.key), each.step))
+    first = min(telling, key=lambda each: (meaning_of(each.key).role != "rate", each.step))
     text = f"{attempt} did not repeat the steps it redid: from step {first.step:,}, {first.key} "
     text += _how_far(first)
     if rest := [*(each.key for each in telling if each is not first), *others]:
@@ -142,8 +142,10 @@ def describe(
         text += f"; {listed(named)} changed between the attempts"
     if untrained:
         text += f"; {untrained} is back at its untrained level, so check that the weights were "
-        text += "restored" + (", and the scheduler too" if is_learning_rate(first.key) else "")
-    elif is_learning_rate(first.key):
+        text += "restored" + (
+            ", and the scheduler too" if meaning_of(first.key).role == "rate" else ""
+        )
+    elif meaning_of(first.key).role == "rate":
         text += "; if no new rate was intended, check that the scheduler was restored"
     else:
         suspects = ["the data order", "the optimizer"][:: 1 if first.at_once else -1]

@@ -15,7 +15,6 @@ import time
 from pathlib import Path
 
 import steplog
-from steplog.analysis.findings import findings, known_findings
 
 TARGET = 3.0
 SHAPES = {  # runs, steps, further keys, attempts
@@ -72,9 +71,13 @@ def listing(folder):
 
     with tempfile.TemporaryDirectory() as cache:
         os.environ["STEPLOG_CACHE_DIR"] = cache
-        unknown = best(known_findings)
-        each(findings)
-        return unknown, best(known_findings), best(lambda r: (r.path / "status.json").read_bytes())
+        unknown = best(steplog.RunView.known_findings)
+        each(steplog.RunView.findings)
+        return (
+            unknown,
+            best(steplog.RunView.known_findings),
+            best(lambda r: (r.path / "status.json").read_bytes()),
+        )
 
 
 def main():
@@ -86,7 +89,7 @@ def main():
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             write(folder, *SHAPES[name])
-            works = (lambda run: run.history(), findings)
+            works = (lambda run: run.history(), steplog.RunView.findings)
             rounds = [[cold(folder, work) for work in works] for _ in range(options.rounds + 1)]
             load, check = map(statistics.median, zip(*rounds[1:], strict=True))
             worst = max(worst, check / load)

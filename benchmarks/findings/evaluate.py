@@ -20,7 +20,6 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 from training import CONTROLS, FAULTS, MILD, draw, train
 
 import steplog
-from steplog.analysis.findings import findings
 
 ALARMS = ("spike", "divergence", "resume_mismatch")
 
@@ -54,7 +53,7 @@ def examine(scratch, scenario, seed):
         shutil.rmtree(folder, ignore_errors=True)
         plan = train(folder, draw(scenario, seed))
         truth.write_text(json.dumps(plan))
-    return json.loads(truth.read_text()), findings(steplog.load_run(folder))
+    return json.loads(truth.read_text()), steplog.load_run(folder).findings()
 
 
 def main():

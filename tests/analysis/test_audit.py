@@ -7,7 +7,6 @@ import random
 import pytest
 
 import steplog
-from steplog.analysis.findings import findings
 
 
 def train(run, state, steps, distort=lambda step, values: values):
@@ -38,7 +37,7 @@ def resume(start, request):
             checkpoint = train(run, fresh(), range(90), first)
         with start(resume=True, resume_step=request.param, config=config) as run:
             train(run, checkpoint | {key: fresh()[key] for key in lost}, range(50, 120), **options)
-        return findings(steplog.load_run(run.dir))
+        return steplog.load_run(run.dir).findings()
 
     return train_twice
 
@@ -144,4 +143,4 @@ def test_a_start_from_scratch_is_not_audited(start):
     for seed in (0, 1):
         with start(resume=True) as run:
             train(run, fresh() | {"data": random.Random(seed)}, range(90))
-    assert findings(steplog.load_run(run.dir)) == []
+    assert steplog.load_run(run.dir).findings() == []

@@ -12,7 +12,6 @@ from support import python
 
 import steplog
 from steplog.analysis import findings as module
-from steplog.analysis.findings import findings, known_findings
 
 NAN, INF = math.nan, math.inf
 
@@ -36,7 +35,7 @@ def check(start):
         with start() as run:
             for step in range(max(map(len, columns.values()), default=0)):
                 run.log({k: v[step] for k, v in columns.items() if step < len(v)}, step=step)
-        return findings(steplog.load_run(run.dir))
+        return steplog.load_run(run.dir).findings()
 
     return log_and_check
 
@@ -90,7 +89,7 @@ def test_a_divergence_that_ends_in_nan_and_an_exception_is_one_line(start):
         for step, value in enumerate(loss):
             run.log({"grad_norm": 3 * value, "loss": value}, step=step)
         raise FloatingPointError("the loss is broken")
-    (found,) = findings(steplog.load_run(run.dir))
+    (found,) = steplog.load_run(run.dir).findings()
     assert brief([found]) == [("nonfinite", "error", "loss", 230)]
     assert "starting at step 200" in found.message
     assert found.message.endswith("with FloatingPointError: the loss is broken.")
@@ -101,7 +100,7 @@ def test_an_unrelated_exception_long_after_a_nan_has_its_own_line(start):
         for step, value in enumerate(falling()):
             run.log({"loss": NAN if step == 50 else value}, step=step)
         raise OSError("disk full")
-    assert [each.kind for each in findings(steplog.load_run(run.dir))] == ["nonfinite", "failed"]
+    assert [each.kind for each in steplog.load_run(run.dir).findings()] == ["nonfinite", "failed"]
 
 
 def test_the_first_nan_is_first_in_time_and_not_on_the_axis_of_validation_batches(start):
@@ -111,7 +110,7 @@ def test_the_first_nan_is_first_in_time_and_not_on_the_axis_of_validation_batche
             run.log({"loss": value}, step=step)
             if step % 10 == 9:
                 run.log({"loss_step": value}, step=step // 10, kind="val")
-    assert brief(findings(steplog.load_run(run.dir))) == [("nonfinite", "error", "loss", 60)]
+    assert brief(steplog.load_run(run.dir).findings()) == [("nonfinite", "error", "loss", 60)]
 
 
 @pytest.mark.parametrize(
@@ -197,9 +196,9 @@ def test_a_goal_from_define_makes_a_series_be_judged(start):
     run = start()
     for step, value in enumerate(falling()):
         run.log({"energy": value + 9 * (step == 300)}, step=step)
-    assert findings(steplog.load_run(run.dir)) == []
+    assert steplog.load_run(run.dir).findings() == []
     run.define("energy", goal="min")
-    assert brief(findings(steplog.load_run(run.dir))) == [("spike", "warning", "energy", 300)]
+    assert brief(steplog.load_run(run.dir).findings()) == [("spike", "warning", "energy", 300)]
 
 
 @settings(max_examples=40)
@@ -212,7 +211,7 @@ def test_any_values_give_findings_that_are_json(tmp_path_factory, stretches):
             for step, value in list(enumerate(attempt))[attempt is not values :]:
                 run.log(dict.fromkeys(("loss", "lr", "grad_norm"), value), step=step)
                 run.log({"loss": -value}, step=step, kind="val")
-    found = findings(steplog.load_run(run.dir))
+    found = steplog.load_run(run.dir).findings()
     assert json.loads(json.dumps(found, allow_nan=False)) == found
     if not all(map(math.isfinite, values[:1])):
         assert found[0].kind == "nonfinite"
@@ -223,18 +222,18 @@ def test_another_tools_log_is_judged_alike(tmp_path):
     loss[200] = 20.0
     path = tmp_path / "metrics.csv"
     path.write_text("step,train_loss\n" + "".join(f"{10 * n},{v}\n" for n, v in enumerate(loss)))
-    assert brief(findings(steplog.load_run(path))) == [("spike", "warning", "train_loss", 2000)]
+    assert brief(steplog.load_run(path).findings()) == [("spike", "warning", "train_loss", 2000)]
 
 
 def test_damage_is_one_line_that_names_the_file_and_not_the_run(start):
     with start(name="harmed") as run:
         run.log({"loss": 1.0})
-    assert findings(steplog.load_run(run.dir)) == []
+    assert steplog.load_run(run.dir).findings() == []
     (run.dir / "config.json").write_text("")
-    assert "in config.json: it is empty" in findings(steplog.load_run(run.dir))[0].message
+    assert "in config.json: it is empty" in steplog.load_run(run.dir).findings()[0].message
     with (run.dir / "metrics.jsonl").open("a") as journal:
         journal.write("garbage\n")
-    (found,) = findings(steplog.load_run(run.dir))
+    (found,) = steplog.load_run(run.dir).findings()
     assert (found.kind, found.severity) == ("damaged", "warning")
     assert "2 places, the first in metrics.jsonl, line" in found.message
     assert "harmed" not in found.message
@@ -246,11 +245,11 @@ def test_known_findings_come_from_the_summary_then_from_the_cache(start, monkeyp
             run.log({"loss": value})
 
     def known():
-        found, complete = known_findings(steplog.load_run(run.dir))
+        found, complete = steplog.load_run(run.dir).known_findings()
         return brief(found), complete
 
     assert known() == ([("nonfinite", "error", "loss", 2)], False)
-    findings(steplog.load_run(run.dir))
+    steplog.load_run(run.dir).findings()
     assert known() == ([("nonfinite", "error", "loss", 1)], True)
     monkeypatch.setattr(module, "VERSION", module.VERSION + 1)
     assert not known()[1]
@@ -260,11 +259,11 @@ def test_a_run_that_has_grown_is_judged_anew(start):
     run = start()
     run.log({"loss": 1.0})
     view = steplog.load_run(run.dir)
-    assert findings(view) == []
+    assert view.findings() == []
     run.log({"loss": NAN})
     view.refresh()
-    assert not known_findings(view)[1]
-    assert brief(findings(view)) == [("nonfinite", "error", "loss", 1)]
+    assert not view.known_findings()[1]
+    assert brief(view.findings()) == [("nonfinite", "error", "loss", 1)]
 
 
 def test_a_second_look_needs_no_polars(check, tmp_path):
@@ -273,8 +272,7 @@ def test_a_second_look_needs_no_polars(check, tmp_path):
     first = check({"loss": loss})
     code = """
         import json, sys
-        from steplog.analysis.findings import findings
-        print(json.dumps([findings(steplog.load_run("run")), "polars" in sys.modules]))
+        print(json.dumps([steplog.load_run("run").findings(), "polars" in sys.modules]))
     """
     assert first
     assert json.loads(python(code, tmp_path).stdout) == [first, False]

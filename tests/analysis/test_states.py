@@ -8,7 +8,8 @@ import pytest
 from support import command, python
 
 import steplog
-from steplog.analysis.findings import findings, known_findings
+from steplog.analysis.findings import findings
+from steplog.read.run import open_run
 from steplog.records.lines import Envelope
 
 DIES = """
@@ -19,8 +20,10 @@ DIES = """
 """
 
 
-def look(folder, **options):
-    return findings(steplog.load_run(folder), **options)
+def look(folder, now=None):
+    if now is None:
+        return steplog.load_run(folder).findings()
+    return findings(open_run(folder), folder.name, now)
 
 
 class Clock:
@@ -43,7 +46,7 @@ def test_a_failure_names_the_exception_and_is_information_once_resumed(tmp_path,
     python(DIES + "    raise ValueError('bad shape\\nsee the manual')", tmp_path)
     message = "The run failed at step 29 with ValueError: bad shape."
     expected = {"kind": "failed", "severity": "error", "key": None, "step": 29, "message": message}
-    assert known_findings(steplog.load_run(tmp_path / "run"))[0] == [{"run": "run"} | expected]
+    assert steplog.load_run(tmp_path / "run").known_findings()[0] == [{"run": "run"} | expected]
     assert look(tmp_path / "run") == [{"run": "run"} | expected]
     start(resume=True).close()
     (found,) = look(tmp_path / "run")
@@ -57,7 +60,7 @@ def test_a_kill_is_seen_though_the_findings_were_cached_while_it_ran(tmp_path):
         process.stdout.readline()
         assert look(tmp_path / "run") == []
         process.kill()
-    (found,), complete = known_findings(steplog.load_run(tmp_path / "run"))
+    (found,), complete = steplog.load_run(tmp_path / "run").known_findings()
     assert (found.kind, found.severity, found.step, complete) == ("killed", "error", 29, True)
 
 

@@ -7,9 +7,8 @@ import pytest
 from scipy import stats
 
 import steplog
+from steplog.analysis.effects import Group, Noise, effect
 from steplog.analysis.sweep import sweep
-from steplog.analysis.sweep_effects import Group, effect
-from steplog.analysis.sweep_noise import Noise
 
 
 @pytest.fixture

@@ -18,7 +18,6 @@ from steplog.analysis.compare import compare
 from steplog.analysis.plain import strict
 from steplog.analysis.sweep import sweep as sweep_of
 from steplog.read import stats
-from steplog.read.origin import Origin
 from steplog.ui import address
 from steplog.ui.catalog import THREADS, Catalog
 from steplog.ui.confine import confined_scan
@@ -107,7 +106,7 @@ def test_a_growing_run_of_many_series_has_only_the_tables_summarised(tmp_path, s
     run.log({"loss": 1.0, "val/loss": 1.0}, step=2)
     run.rewind(1)
     summarised, of_series = [], stats.of_series
-    monkeypatch.setattr(Origin, "summary", lambda *_: None)  # as while the writer's own lags
+    monkeypatch.setattr(stats, "of_status", lambda *_: None)  # as while the writer's own lags
     monkeypatch.setattr(stats, "of_series", lambda rows: summarised.append(1) or of_series(rows))
     catalog = Catalog(tmp_path)
     assert Overview(catalog).since("")["rows"][0]["step"] == 1

@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import median
 
-from steplog.analysis import validation
+from steplog.analysis.detect import overfit
 from steplog.analysis.detect.curve import Curve
 from steplog.analysis.detect.divergence import Divergence, divergence, is_beyond_start
 from steplog.analysis.detect.excursion import with_excursions
-from steplog.analysis.detect.restarts import overdue, restarted
+from steplog.analysis.detect.healthy import fell_steadily, overdue, restarted
 from steplog.analysis.detect.spike import Spike, spikes
-from steplog.analysis.detect.steady import fell_steadily
-from steplog.analysis.digest import Note
+from steplog.analysis.finding import Note
 from steplog.analysis.phrases import apart, counted, listed, number
 from steplog.analysis.roles import Roles
 from steplog.records.meaning import meaning_of
@@ -172,9 +171,9 @@ def _jumped(gradient: Curve, spike: Spike) -> bool:
 
 def _validated(roles: Roles, curve: Curves) -> list[Note]:
     """Overfitting or, where no progress in training explains it, an explosion of validation."""
-    turned = validation.turns(roles, curve)
+    turned = overfit.turns(roles, curve)
     if roles.losses and not any(each.training_fell for each in turned):
         found = (divergence(curve(key), objective=True) for key in _held_out(roles, curve))
         if rises := [r for r in found if r and is_beyond_start(curve(r.key), r.low, r.end)]:
             return [_diverged(rises, curve)]
-    return [validation.describe(turned)] if turned else []
+    return [overfit.describe(turned)] if turned else []

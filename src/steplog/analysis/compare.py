@@ -1,16 +1,29 @@
 """What differs between two runs."""
 
 import shlex
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
-from steplog.read.attempts import changes
+from steplog.analysis.ranking import Summarised
+from steplog.read.attempts import AttemptView, changes
 from steplog.records.meaning import by_importance
-from steplog.views.run import RunView
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _SETTING = ("python", "platform", "host", "devices", "world_size")
 
 
-def compare(a: RunView, b: RunView) -> dict[str, Any]:
+class Compared(Summarised, Protocol):
+    """What a comparison asks of a run."""
+
+    @property
+    def attempts(self) -> list[AttemptView]: ...
+    @property
+    def summary(self) -> dict[str, float]: ...
+    def series(self, key: str) -> "pl.DataFrame": ...
+
+
+def compare(a: Compared, b: Compared) -> dict[str, Any]:
     """JSON data. Each section maps a name to the pair of values, and has only those that differ.
 
     `metrics` has every series of both runs, at the last step that both reached.
@@ -34,7 +47,7 @@ def compare(a: RunView, b: RunView) -> dict[str, Any]:
     }
 
 
-def _at_common_step(a: RunView, b: RunView, key: str) -> dict[str, Any]:
+def _at_common_step(a: Compared, b: Compared, key: str) -> dict[str, Any]:
     """Where two runs share no step, each one's last point up to the end of the shorter."""
     points: Any = a.last(key), b.last(key)
     if points[0].step != points[1].step:

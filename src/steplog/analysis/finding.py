@@ -1,6 +1,6 @@
-"""What a finding is."""
+"""What a finding is, and what the detectors hand back."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, TypedDict
 
 Kind = Literal[
     "nonfinite",
@@ -45,3 +45,36 @@ class Finding(dict[str, Any]):
             return self[name]
         except KeyError:
             raise AttributeError(name) from None
+
+
+class Note(NamedTuple):
+    """A finding without its run. `text` lacks the full stop, so that a clause can be added."""
+
+    kind: Kind
+    severity: Severity
+    key: str | None
+    step: int | None
+    text: str
+
+    def adding(self, clause: str) -> "Note":
+        return self._replace(text=self.text + clause)
+
+
+class Rhythm(TypedDict):
+    """The seconds between a journal's records, and the Unix time of the last one."""
+
+    records: int
+    usual: float
+    longest: float
+    last: float | None
+
+
+class Digest(TypedDict):
+    """What `findings` keeps of a run's logs. It is JSON data, so that it can be cached."""
+
+    notes: list[Note]
+    rhythm: Rhythm | None
+    reached: list[int | None]
+    """The last training step of each attempt."""
+    ranks: dict[str, int | None]
+    """The last step of each rank, if several have journals."""

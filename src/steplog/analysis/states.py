@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from steplog.analysis.digest import Digest, Note, Rhythm
+from steplog.analysis.finding import Digest, Note, Rhythm
 from steplog.analysis.phrases import duration, listed
 from steplog.journal.attempts import Attempt
 from steplog.records.decode import last_line

@@ -7,14 +7,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from steplog.analysis.sweep_effects import Group, effect
-from steplog.analysis.sweep_noise import pooled
-from steplog.analysis.table import goal_of, hashable, varying
+from steplog.analysis.effects import Group, effect, pooled
+from steplog.analysis.ranking import Summarised, goal_of, hashable, varying
 from steplog.records.errors import SteplogError
 from steplog.records.meaning import Goal, words
 from steplog.records.names import leaves
 from steplog.records.suggest import UnknownNameError, suggestion
-from steplog.views.run import RunView
 
 _SEEDS = frozenset({"seed", "seeds", "rng"})
 _LABELS = frozenset({"id", "time", "timestamp", "date", "port", "job", "pid", "trial", "index"})
@@ -25,14 +23,14 @@ Configs = Mapping[str, Mapping[str, Any]]
 
 
 def sweep(
-    runs: Sequence[RunView], key: str, *, goal: Goal | None = None, best: bool = False
+    runs: Sequence[Summarised], key: str, *, goal: Goal | None = None, best: bool = False
 ) -> dict[str, Any]:
     """JSON data on the last values of `key`, or with `best` on each run's best values.
 
     Only finished runs, and other tools' logs, are compared. The rest are listed in `unfinished`.
     """
     if not any(run.last(key) for run in runs):
-        known = [name for run in runs for name in run._stats]
+        known = [name for run in runs for name in run.scalar_keys]
         raise UnknownNameError(f"no run has the series {key!r}{suggestion(key, known)}")
     if (goal := goal or goal_of(runs, key)) is None:
         raise SteplogError(

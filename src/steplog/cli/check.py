@@ -6,7 +6,6 @@ from collections import Counter
 import typer
 
 from steplog.analysis.finding import SEVERITIES, Finding
-from steplog.analysis.findings import findings
 from steplog.cli import options, screen, words
 from steplog.records.errors import SteplogError
 
@@ -22,10 +21,10 @@ def check(
     by_run = {}
     for run in screen.counting(runs, "checking runs"):
         try:
-            by_run[run.name] = findings(run)
+            by_run[run.name] = run.findings()
         except SteplogError as error:
             runs.skipped[run.name] = str(error)
-        run._release()
+        run.release()
     for name, reason in runs.skipped.items():
         message = f"It cannot be read: {reason}"
         by_run[name] = [Finding(name, "damaged", "warning", None, None, message)]

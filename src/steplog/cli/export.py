@@ -95,4 +95,4 @@ def _is_part_of_a_run(path: Path, runs: RunSet) -> bool:
     own = (files.METRICS, files.EVENTS, files.SYSTEM, files.CONFIG, files.STATUS)
     if path.name in own and is_journal(path.parent):
         return True
-    return any(path == file.resolve() for run in runs for file in run._origin.log.files())
+    return any(path == file.resolve() for run in runs for file in run.sources)

@@ -26,12 +26,12 @@ def long(runs: Sequence[RunView], keys: Sequence[str] | None, raw: bool) -> Tabl
     def parts() -> Iterator[pl.DataFrame]:
         for run in screen.counting(runs, "exporting runs"):
             for key in _own(run, keys):
-                points = run._points(key, raw=raw)
+                points = run.points(key, raw=raw)
                 time = (pl.col("time") * 1e6).round().cast(pl.Datetime("us", "UTC"), strict=False)
                 name, series = pl.lit(run.name).alias("run"), pl.lit(key).alias("key")
-                table = points.select(name, series, "step", "value", _text(points), "elapsed", time)
+                table = points.select(name, series, "step", "value", "text", "elapsed", time)
                 yield _by_position(table)
-            run._release()
+            run.release()
 
     return Tables(_LONG, parts())
 
@@ -41,10 +41,11 @@ def wide(runs: Sequence[RunView], keys: Sequence[str] | None) -> Tables:
     numbers: dict[str, bool] = {}
     texts: dict[str, bool] = {}
     for run in screen.counting(runs):
+        objects = run.object_types
         for key in _own(run, keys):
             numbers[key] = numbers.get(key, False) or run.last(key) is not None
-            texts[key] = texts.get(key, False) or "object" in run._points(key).columns
-        run._release()
+            texts[key] = texts.get(key, False) or key in objects
+        run.release()
     columns = [
         (key, is_text)
         for key in numbers
@@ -65,16 +66,15 @@ def wide(runs: Sequence[RunView], keys: Sequence[str] | None) -> Tables:
             own, found = set(run.keys), {}
             for position, (key, is_text) in enumerate(columns, 2):
                 if key in own:
-                    points = run._points(key)
-                    value = _text(points) if is_text else pl.col("value")
-                    found[str(position)] = points.select("step", value=value).drop_nulls()
+                    points = run.points(key).select("step", value="text" if is_text else "value")
+                    found[str(position)] = points.drop_nulls()
             table = on_step({name: rows for name, rows in found.items() if rows.height})
             cells = (
                 pl.col(str(n)) if str(n) in table.schema else pl.lit(None).alias(str(n))
                 for n in range(2, len(names))
             )
             yield _by_position(table.select(pl.lit(run.name), "step", *cells))
-            run._release()
+            run.release()
 
     return Tables(names, parts())
 
@@ -82,17 +82,6 @@ def wide(runs: Sequence[RunView], keys: Sequence[str] | None) -> Tables:
 def _own(run: RunView, keys: Sequence[str] | None) -> list[str]:
     own = run.keys
     return own if keys is None else list(filter(set(own).__contains__, keys))
-
-
-def _text(points: pl.DataFrame) -> pl.Expr:
-    if "object" not in points.columns:
-        return pl.lit(None, pl.String).alias("text")
-    stored = pl.col("object")
-    is_string = stored.str.starts_with('"')
-    decoded = pl.when(is_string).then(stored).str.json_decode(pl.String)
-    is_text = stored.str.starts_with('{"_type":"text"')
-    wrapped = pl.when(is_text).then(stored).str.json_path_match("$.text")
-    return pl.coalesce(decoded, wrapped, stored).alias("text")
 
 
 def _by_position(table: pl.DataFrame) -> pl.DataFrame:

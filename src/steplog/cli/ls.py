@@ -8,11 +8,9 @@ from typing import Annotated, Any
 import typer
 
 from steplog.analysis.finding import Finding
-from steplog.analysis.findings import findings, known_findings
-from steplog.analysis.table import Table, main_metrics, short_names, tabulate
+from steplog.analysis.ranking import Table, main_metrics, short_names, tabulate
 from steplog.cli import grid, options, screen, words
 from steplog.cli.grid import Cell, Column
-from steplog.read import cache
 from steplog.records.meaning import Goal
 from steplog.views import filters as query
 from steplog.views.run import RunView
@@ -64,11 +62,11 @@ def ls(
 
 def table_of(
     runs: RunSet, keys: Sequence[str] | None, sort: str | None = None, goal: Goal | None = None
-) -> Table:
+) -> Table[RunView]:
     """The table, with the series and the order that the options ask for."""
     if not runs:
         return tabulate(runs)
-    known = {key: None for run in runs for key in run._stats} if keys or sort else {}
+    known = {key: None for run in runs for key in run.scalar_keys} if keys or sort else {}
     metrics = options.chosen_keys(keys, known) or main_metrics(runs)
     if sort and sort in known:
         metrics = list(dict.fromkeys([sort, *metrics]))
@@ -89,16 +87,16 @@ def notes_on(runs: Sequence[RunView]) -> tuple[Notes, int]:
     Journals are read only if that is quick. Otherwise the notes are those that the summaries and
     an earlier `check` give.
     """
-    known = {run.name: known_findings(run) for run in runs}
+    known = {run.name: run.known_findings() for run in runs}
     notes = {name: found for name, (found, _) in known.items()}
     new = [run for run in runs if not known[run.name][1]]
-    size = sum(cache.size_of(run._stamp) for run in new)
-    if len(new) > _MOST_EXAMINED[0] or size > _MOST_EXAMINED[1]:
+    sizes = (path.stat().st_size for run in new for path in run.sources if path.exists())
+    if len(new) > _MOST_EXAMINED[0] or sum(sizes) > _MOST_EXAMINED[1]:
         return notes, len(new)
-    return notes | {run.name: findings(run) for run in screen.counting(new)}, 0
+    return notes | {run.name: run.findings() for run in screen.counting(new)}, 0
 
 
-def columns(table: Table, runs: Sequence[RunView], notes: Notes) -> list[Column]:
+def columns(table: Table[RunView], runs: Sequence[RunView], notes: Notes) -> list[Column]:
     """The table's columns for these runs."""
     name_room = max(18, screen.size()[0] // 4)
     configs = [table.configs[run.name] for run in runs]
@@ -121,12 +119,12 @@ def columns(table: Table, runs: Sequence[RunView], notes: Notes) -> list[Column]
     return [*found, Column(title, gists, priority=6, least=19)]
 
 
-def rows(table: Table, runs: Sequence[RunView], notes: Notes) -> list[dict[str, Any]]:
+def rows(table: Table[RunView], runs: Sequence[RunView], notes: Notes) -> list[dict[str, Any]]:
     """The same as JSON data."""
     return [_row(run, table, notes[run.name]) for run in runs]
 
 
-def _row(run: RunView, table: Table, notes: list[Finding]) -> dict[str, Any]:
+def _row(run: RunView, table: Table[RunView], notes: list[Finding]) -> dict[str, Any]:
     config = table.configs[run.name]
     return {
         "name": run.name,

@@ -53,12 +53,13 @@ class Notifier:
         return None
 
     def _consider(self, run: RunView, finding: Finding) -> None:
-        attempt, kind, step = run._origin.attempts[-1], finding.kind, finding.step
-        event: list[object] = [attempt.start.get("run_id"), attempt.number, kind, step]
-        if repr(event) in self._seen or time.time() - attempt.last_seen > _NEWS_FOR:
+        attempt, kind, step = run.attempts[-1], finding.kind, finding.step
+        event: list[object] = [attempt.provenance.get("run_id"), attempt.number, kind, step]
+        if repr(event) in self._seen:
             return
         self._seen.add(repr(event))
-        if not cache.recall(run.path, self._memo, event):
+        is_news = not attempt.end or time.time() - attempt.end.timestamp() <= _NEWS_FOR
+        if is_news and not cache.recall(run.path, self._memo, event):
             notice = Notice(run.name, kind, finding.message, step, host=attempt.host)
             self._webhook.add(notice, urgent=True)
             self._queued[repr(event)] = run, event

@@ -10,6 +10,7 @@ import typer
 from steplog.cli import screen
 from steplog.records.errors import SteplogError
 from steplog.records.suggest import UnknownNameError, first_few, suggestion
+from steplog.views import runset
 from steplog.views.load import load_run, scan
 from steplog.views.run import RunView
 from steplog.views.runset import RunSet
@@ -50,13 +51,13 @@ def runs_in(
     folder: Path, where: Sequence[str] | None = None, known: RunSet | None = None
 ) -> RunSet:
     """The readable runs below a folder that match. Those that are not readable are in `skipped`."""
-    _must_exist(folder)
+    must_exist(folder)
     return readable(scan(folder, known), where)
 
 
 def readable(runs: RunSet, where: Sequence[str] | None = None) -> RunSet:
     """The same, of a set."""
-    runs = runs._readable(screen.counting)
+    runs = runset.readable(runs, screen.counting)
     return runs.filter(" ".join(where)) if where else runs
 
 
@@ -129,7 +130,7 @@ def chosen_keys(given: Iterable[str] | None, known: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(chosen))
 
 
-def _must_exist(folder: Path) -> None:
+def must_exist(folder: Path) -> None:
     if not folder.exists():
         beside = [str(p) for p in folder.parent.glob("*/")] if folder.parent.is_dir() else []
         hint = suggestion(folder, beside)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from steplog.analysis.table import tabulate
+from steplog.analysis.ranking import tabulate
 from steplog.cli import options, screen, words
 from steplog.cli.chart import MOST_LINES, chart
 from steplog.records.errors import SteplogError
@@ -47,7 +47,7 @@ def plot(
     runs = options.named_runs(names, folder, where)
     if not runs:
         raise SteplogError(words.no_run(folder, where))
-    keys = options.chosen_keys([key], (name for run in runs for name in run._stats))
+    keys = options.chosen_keys([key], (name for run in runs for name in run.scalar_keys))
     if as_json:
         found = ((run, name) for name in keys for run in runs if run.last(name))
         return screen.show_json([_as_data(run, name, span, smooth) for run, name in found])

@@ -37,7 +37,7 @@ def ui(
     """Serve the dashboard."""
     from steplog.ui import address, page
 
-    options._must_exist(folder)
+    options.must_exist(folder)
     for module in ("polars", "starlette", "uvicorn"):
         if not find_spec(module):  # importing them can wait until the browser is on its way
             require(module, "view", "the dashboard")
@@ -65,7 +65,7 @@ def report(
     require("polars", "view")
     from steplog.ui.report import write_report
 
-    options._must_exist(folder)
+    options.must_exist(folder)
     written = write_report(folder, output, " ".join(where or ()), screen.counting)
     for note in written.notes:
         screen.note(note)

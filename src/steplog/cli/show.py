@@ -106,12 +106,12 @@ def _point(point: Point | None) -> list[Cell]:
 
 
 def _last_object(run: RunView, key: str) -> str:
-    if not (packed := run._packed(key)):
+    if not (objects := run.objects(key, lazy=True)):
         return "hidden by a rewind"
-    value = run._unpack(*packed[max(packed)])
+    value = objects[max(objects)]
     if isinstance(value, str | list):
         return screen.fit(words.setting(value), 24)
-    return words.plural(len(packed), type(value).__name__.lower())
+    return words.plural(len(objects), type(value).__name__.lower())
 
 
 def _attempts(attempts: list[AttemptView]) -> list[str]:

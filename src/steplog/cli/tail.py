@@ -2,25 +2,17 @@
 
 import contextlib
 import sys
-import time
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
-from itertools import islice
 from typing import Annotated, Any
 
 import typer
 
 from steplog.cli import options, screen, words
-from steplog.journal import files
-from steplog.journal.feed import Cursor, Feed, StoredJournal
 from steplog.progress.text import number
 from steplog.records import types
 from steplog.records.suggest import UnknownNameError
 from steplog.records.text import Text
-from steplog.views.run import RunView
-
-_POLL_EVERY = 0.25
 
 
 def tail(
@@ -49,59 +41,15 @@ def tail(
             raise
         screen.note(f"waiting, for so far {error}")
         wanted = [key for text in keys or () for key in (text, *text.split(","))]
-    batches = _journal(run, lines) if run.format == "steplog" else _other(run, lines)
     with contextlib.suppress(KeyboardInterrupt):
-        while True:
-            state = run.state  # before the records, so that none that came before the end is missed
-            for record in next(batches):
-                if (data := _as_data(record, wanted)) and as_json:
-                    screen.show_json(data, one_line=True)
-                elif data:
-                    screen.show([_as_line(data)])
+        for record in run.tail(lines, follow=follow):
+            if (data := _as_data(record, wanted)) and as_json:
+                screen.show_json(data, one_line=True)
+            elif data:
+                screen.show([_as_line(data)])
             sys.stdout.flush()
-            if not (state == "running" if follow is None else follow):
-                break
-            time.sleep(_POLL_EVERY)
-            run.refresh()
-        if state == "killed":
+        if run.state == "killed":
             screen.note(f"{run.name} was killed")
-
-
-def _journal(run: RunView, lines: int) -> Iterator[Iterator[types.Record]]:
-    with (run.path / files.METRICS).open("rb") as file:
-        size, backward = file.seek(0, 2), files.lines_backward(file)
-        start = size - len(next(backward)) - sum(len(line) + 1 for line in islice(backward, lines))
-    noted = (run.path / files.EVENTS).read_bytes() if run.attempts and start else b""
-    events = 0
-    for line in noted.splitlines(keepends=True):
-        offset = (files.parse_object(line) or {}).get("offset")
-        if isinstance(offset, int) and offset > start:
-            break
-        events += len(line)
-    cursor = Cursor(0, max(0, start), events)
-    while True:
-        feed = Feed(StoredJournal(run.path), cursor)
-        yield feed.all()
-        cursor = feed.cursor
-
-
-def _other(run: RunView, lines: int) -> Iterator[Iterator[types.Record]]:
-    from steplog.read.records import records_of
-
-    def places() -> list[int]:
-        return list(run._store(run._origin).records()["seq"].tail(lines + 1))
-
-    known = places()
-    after = known[0] if len(known) > lines else -1
-    while True:
-        newest = max(places(), default=-1)
-        if newest < after:
-            screen.note(f"{run.name} was replaced, and is shown from its start")
-            after = -1
-        series = {key: run._points(key, raw=True) for key in run.keys} if newest > after else {}
-        new = {key: rows.filter(rows["seq"] > after) for key, rows in series.items()}
-        yield records_of(run, new)
-        after = newest
 
 
 def _as_data(record: types.Record, wanted: list[str] | None) -> dict[str, Any] | None:

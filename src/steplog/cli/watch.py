@@ -10,8 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from steplog.analysis.findings import findings, known_findings
-from steplog.analysis.table import Table
+from steplog.analysis.ranking import Table
 from steplog.cli import grid, ls, options, screen, words
 from steplog.cli.notify import Notifier
 from steplog.cli.plot import drawing
@@ -92,7 +91,7 @@ def _matching(runs: RunSet, where: Sequence[str] | None) -> RunSet:
         return RunSet([])
 
 
-def _table(runs: RunSet, keys: Sequence[str] | None) -> Table:
+def _table(runs: RunSet, keys: Sequence[str] | None) -> Table[RunView]:
     try:
         return ls.table_of(runs, keys)
     except UnknownNameError:
@@ -103,14 +102,14 @@ def _notes(runs: Sequence[RunView], patient: bool) -> ls.Notes:
     """Running runs are examined first, and the others a few at a time."""
     notes, until = {}, time.monotonic() + _EXAMINED_FOR
     for run in sorted(runs, key=lambda run: run.state != "running"):
-        notes[run.name], complete = known_findings(run)
+        notes[run.name], complete = run.known_findings()
         if not complete and (patient or run.state == "running" or time.monotonic() < until):
             with contextlib.suppress(SteplogError):
-                notes[run.name] = findings(run)
+                notes[run.name] = run.findings()
     return notes
 
 
-def _frame(table: Table, notes: ls.Notes, log: bool, *, charts: bool) -> list[str]:
+def _frame(table: Table[RunView], notes: ls.Notes, log: bool, *, charts: bool) -> list[str]:
     if not table.runs:
         return ["waiting for a run"]
     if not charts:

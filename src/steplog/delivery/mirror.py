@@ -12,6 +12,7 @@ from steplog.journal import files
 from steplog.journal.writer import Journal
 from steplog.read.places import synced_folder
 from steplog.read.records import records_of
+from steplog.read.run import StoredRun, open_run
 from steplog.records.config import capture_config
 from steplog.records.errors import SteplogError, describe
 from steplog.records.lines import timestamp
@@ -19,22 +20,20 @@ from steplog.records.plain import clean_text
 from steplog.records.redact import Redactor
 from steplog.records.values import Capture
 from steplog.records.warnings import Warnings
-from steplog.views.load import load_run
-from steplog.views.run import RunView
 
 
-def mirror(run: RunView, parent: Path | None) -> Path:
+def mirror(run: StoredRun, parent: Path | None) -> Path:
     """The folder of the log's journal, after adding the points that it lacks."""
     source = clean_text(str(run.path.resolve()))
     parent = parent or synced_folder() / hashlib.sha256(source.encode()).hexdigest()[:12]
-    name = run.path.name if run.path.is_dir() else f"{run.dir.name}-{run.path.stem}"
+    name = run.path.name if run.path.is_dir() else f"{run.path.parent.name}-{run.path.stem}"
     place = files.absolute(parent / name.encode(errors="replace").decode().replace("?", "_"))
-    copy = load_run(place) if (place / files.EVENTS).exists() else None
-    if copy and not (copy.attempts and copy.attempts[0].provenance.get("source") == source):
+    copy = open_run(place) if (place / files.EVENTS).exists() else None
+    if copy and not (copy.attempts and copy.attempts[0].start.get("source") == source):
         raise SteplogError(f"{place} holds another run; choose another folder")
     copied = set(copy.keys) if copy else set()
     new = {
-        key: _lacking(run._points(key), copy._points(key) if copy and key in copied else None)
+        key: _lacking(run.points(key), copy.points(key) if copy and key in copied else None)
         for key in run.keys
     }
     if not copy or copy.state != "finished" or any(rows.height for rows in new.values()):
@@ -53,16 +52,16 @@ def _lacking(points: pl.DataFrame, copied: pl.DataFrame | None) -> pl.DataFrame:
     return points.join(copied, on=columns, how="anti", nulls_equal=True)
 
 
-def _append(place: Path, run: RunView, new: dict[str, pl.DataFrame], source: str) -> None:
+def _append(place: Path, run: StoredRun, new: dict[str, pl.DataFrame], source: str) -> None:
     warnings, redactor = Warnings(), Redactor()
-    times: Any = run._store(run._origin).records()["time"]
+    times: Any = run.store.records()["time"]
     began = times.min() or run.path.stat().st_mtime
     identity = {"run_id": os.urandom(6).hex(), "slug": None, "created": timestamp(began)}
     about: dict[str, Any] = {"tags": [], "total_steps": run.total_steps, "source": source}
     journal = Journal(place, identity | about, warnings)
     try:
         if journal.attempt > 1:  # it hides nothing, and keeps a late point from hiding the others
-            highest = max((last.step for key in new if (last := run.last(key))), default=0)
+            highest = max((last.step for key in new if (last := run.point(key, "last"))), default=0)
             journal.record({"type": "rewind", "step": max(highest, run.step or 0)})
         if (config := capture_config(run.config, redactor, warnings)) != journal.past.config:
             journal.write_config(config)

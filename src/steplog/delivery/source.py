@@ -3,14 +3,14 @@
 import os
 from pathlib import Path
 
+from steplog.read.run import open_run
 from steplog.records.errors import require
-from steplog.views.load import load_run
 
 
 def journal_of(path: str | os.PathLike[str], parent: Path | None = None) -> Path:
     """The folder of a run's journal. For another tool's log, one is made below `parent`."""
-    run = load_run(path)
-    if run.format == "steplog":
+    run = open_run(path)
+    if run.is_journal:
         return run.path
     require("polars", "view")
     from steplog.delivery.mirror import mirror

@@ -14,7 +14,7 @@ def across_logs(stores: Mapping[int, Store], key: str, *, raw: bool) -> pl.DataF
     for position, store in stores.items():
         points = store.points(key)
         points = points if raw else counted(points, store.manifest.marks)
-        parts.append(points.with_columns(store=pl.lit(position, pl.UInt16)))
+        parts.append(points.with_columns(part=pl.lit(position, pl.UInt16)))
     if len(parts) == 1:
         return parts[0]
     joined = pl.concat(parts, how="diagonal_relaxed")

@@ -37,11 +37,13 @@ def point(entry: Mapping[str, Any], part: str) -> Point | None:
     return Point(found["step"], int(value) if isinstance(value, int) else float(value))
 
 
-def is_valid(series: Any) -> bool:
-    """Whether a summary's `series` can be used."""
+def of_status(status: Mapping[str, Any], size: int) -> dict[str, Any] | None:
+    """The writer's own entries, if they are sound and cover a journal of this size."""
     try:
-        return all(
+        series = status["summary"]["series"]
+        usable = status["summary"]["cursor"]["metrics"] == size and all(
             point(entry, "last") and "min" in entry and "max" in entry for entry in series.values()
         )
     except (AttributeError, KeyError, TypeError, ValueError):
-        return False
+        return None
+    return dict(series) if usable else None

@@ -35,7 +35,7 @@ class Api:
             "run": lambda query: details.details(self._run(query)),
             "compare": lambda q: strict(compare(self._run(q, "a"), self._run(q, "b"))),
             "sweep": self._sweep,
-            "media": lambda query: media.media_keys(self._run(query)),
+            "media": lambda query: list(self._run(query).object_types.items()),
             "steps": lambda query: self._objects(query).steps,
             "object": lambda query: self._objects(query).described(query.integer("step")),
             "image": lambda query: File(*self._objects(query).image(query.integer("step"))),

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from steplog.read import cache
 from steplog.records.errors import SteplogError, describe
 from steplog.ui.confine import confined_scan
 from steplog.views.run import RunView
@@ -47,15 +46,16 @@ class Catalog:
             self._by_name = {run.name: run for run in self._all}
         known = {run.path for run in self.ready}
         runs = [run for run in self._all if run.name not in self._all.skipped]
-        slow = [run for run in runs if run.path not in known and not _is_quick(run)]
+        slow = [run for run in runs if run.path not in known and not run.is_summarised]
         for run in set(runs).difference(slow):
-            self._note(run, _summarise(run))
+            is_parsed = not run.is_summarised
+            self._note(run, _summarise(run), is_parsed=is_parsed)
         scanned = self._clock()
         with ThreadPoolExecutor(THREADS) as pool:
             while slow:
                 some, slow = slow[:THREADS], slow[THREADS:]
                 for run, failure in zip(some, list(pool.map(_summarise, some)), strict=True):
-                    self._note(run, failure)
+                    self._note(run, failure, is_parsed=True)
                 if self._clock() - scanned >= budget:
                     break
         self.waiting, unread = slow, set(slow)
@@ -73,10 +73,10 @@ class Catalog:
         self._keep_open(run)
         return run
 
-    def _note(self, run: RunView, failure: str | None) -> None:
+    def _note(self, run: RunView, failure: str | None, *, is_parsed: bool) -> None:
         if failure is not None:
             self._all.skipped[run.name] = failure
-        elif run._stores and run.path not in self._open:
+        elif is_parsed and run.path not in self._open:
             self._keep_open(run)
 
     def _keep_open(self, run: RunView) -> None:
@@ -89,20 +89,13 @@ class Catalog:
 def release(run: RunView) -> None:
     """Forget a run's points, unless it is running and would be parsed again at once."""
     if run.state != "running":
-        run._release()
+        run.release()
 
 
 def _summarise(run: RunView) -> str | None:
     """Read what the table shows of a run, or say why that cannot be done."""
     try:
-        run._summarise_lazily()
-        _ = run._stats, run.config, run.step, run.total_steps
+        _ = run.scalar_keys, run.config, run.step, run.total_steps
     except (SteplogError, OSError) as error:
         return describe(error)
     return None
-
-
-def _is_quick(run: RunView) -> bool:
-    """Whether its row needs no parsing. Without an end record, its last step is in the journal."""
-    has_step = any(attempt.end for attempt in run._origin.attempts[-1:])
-    return (has_step or bool(cache.recall(run.path, "step", run._stamp))) and run._is_summarised()

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from steplog.journal import files
 from steplog.journal.files import is_journal
 from steplog.read.find import Found, walk
 from steplog.read.formats import detect
@@ -17,20 +16,16 @@ from steplog.views.load import scan
 from steplog.views.run import RunView
 from steplog.views.runset import RunSet
 
-_SIDE_FILES = (files.EVENTS, files.CONFIG, files.STATUS, files.SYSTEM)
-
 
 def confined_scan(folder: Path, known: RunSet | None = None) -> RunSet:
     """The reader's `scan`, less what only a link out of the folder or out of a run leads to."""
     return _checked(scan(folder, known, _logs_within))
 
 
-def read_inside(run: RunView, path: Path) -> bytes:
-    """The content of a file that a record of this run refers to."""
-    real = _inside(run, path)
-    if not real.is_file():
+def check_media(run: RunView, path: Path) -> None:
+    """Raises SteplogError unless what a record of this run refers to is a file inside it."""
+    if not _inside(run, path).is_file():
         raise SteplogError(f"{path.name} is missing")
-    return real.read_bytes()
 
 
 def _logs_within(root: Path) -> list[Found]:
@@ -91,14 +86,10 @@ def _checked(found: RunSet) -> RunSet:
 
 
 def _check(run: RunView) -> None:
-    for origin in run._origins():
-        paths = origin.log.files()
-        if run.format == "steplog":
-            paths += [origin.log.path / name for name in _SIDE_FILES]
-        for path in paths:
-            # Resolving takes a call for each part of a path, too many for every file of every run.
-            if path != run.path and (path.parent != run.path or os.path.islink(path)):
-                _inside(run, path)
+    for path in run.sources:
+        # Resolving takes a call for each part of a path, too many for every file of every run.
+        if path != run.path and (path.parent != run.path or os.path.islink(path)):
+            _inside(run, path)
 
 
 def _inside(run: RunView, path: Path) -> Path:

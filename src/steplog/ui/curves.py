@@ -37,7 +37,10 @@ def points(run: RunView, key: str, *, system: bool = False) -> pl.DataFrame:
     """The columns step, elapsed, time and value, with no rows if the run lacks the series."""
     if system:
         return system_points(run).get(key, _EMPTY.to_frame())
-    return run._numbers(key).select(*_EMPTY) if key in run._stats else _EMPTY.to_frame()
+    if not run.last(key):
+        return _EMPTY.to_frame()
+    rows = run.points(key).select(*_EMPTY)
+    return rows.drop_nulls("value") if rows["value"].null_count() else rows
 
 
 def system_points(run: RunView) -> dict[str, pl.DataFrame]:

@@ -7,7 +7,6 @@ import polars as pl
 from steplog.analysis.ledger import ledger
 from steplog.analysis.plain import strict
 from steplog.read.attempts import AttemptView
-from steplog.read.lazy import MOST_AT_ONCE, LazyStats
 from steplog.records.meaning import by_importance
 from steplog.records.names import leaves
 from steplog.ui.curves import system_points
@@ -15,6 +14,7 @@ from steplog.views.run import RunView
 
 _DEATHS = ("failed", "killed", "preempted", "interrupted")
 _MOST_ALERTS = 500
+_MOST_SUMMARISED = 200
 _ATTEMPT_FIELDS = (
     *("number", "state", "host", "start", "seconds", "first_step", "last_step"),
     *("steps_redone", "config_changes", "traceback", "provenance"),
@@ -32,8 +32,8 @@ def marks(run: RunView) -> list[dict[str, Any]]:
 
 def details(run: RunView, *, whole: bool = False) -> dict[str, Any]:
     """JSON data for a run's page. Unless it must be `whole`, a wide run lists its main series."""
-    keys = by_importance(run._stats)
-    listed = keys[:MOST_AT_ONCE] if isinstance(run._stats, LazyStats) and not whole else keys
+    keys = by_importance(run.scalar_keys)
+    listed = keys if whole or run.is_summarised else keys[:_MOST_SUMMARISED]
     found = {
         "name": run.name,
         "format": run.format,
@@ -59,7 +59,7 @@ def _attempt(attempt: AttemptView) -> dict[str, Any]:
 
 def csv(run: RunView, keys: list[str], *, system: bool = False) -> str:
     """Every point of these series, joined on the step. A series that it lacks is left empty."""
-    rows = run.system() if system else run.history(key for key in keys if key in run._stats)
+    rows = run.system() if system else run.history(key for key in keys if run.last(key))
     index = "elapsed" if system else "step"
     if index not in rows.columns:
         rows = pl.DataFrame({index: []})

@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from steplog.analysis.finding import SEVERITIES, Finding
-from steplog.analysis.findings import findings, known_findings
 from steplog.records.errors import SteplogError, describe
 from steplog.ui.catalog import release
 from steplog.ui.confine import confined_scan
-from steplog.ui.overview import stamp
 from steplog.views.run import RunView
 from steplog.views.runset import RunSet
 
@@ -21,7 +19,7 @@ _REST_FACTOR = 10  # a growing run is examined for at most a tenth of the time
 
 @dataclass
 class _Result:
-    stamp: str
+    revision: str
     findings: list[Finding]
     complete: bool
     rests_until: float = 0.0
@@ -54,9 +52,9 @@ class Inspector:
         self._runs = confined_scan(self._folder, self._runs)
         earlier, self._results = self._results, {}
         for run in self._runs:
-            result = earlier.get(run.name) or _Result(stamp(run), *known_findings(run))
+            result = earlier.get(run.name) or _Result(run.revision, *run.known_findings())
             # A run that stalls does so without a change to its files.
-            is_stale = result.stamp != stamp(run) or run.state == "running"
+            is_stale = result.revision != run.revision or run.state == "running"
             if not result.complete or (is_stale and began >= result.rests_until):
                 self._queue.append(run)
             self._results[run.name] = result
@@ -65,14 +63,14 @@ class Inspector:
     def _examine(self, run: RunView) -> None:
         began, found = self._clock(), examine(run)
         rest = _REST_FACTOR * (self._clock() - began)
-        self._results[run.name] = _Result(stamp(run), found, True, began + rest)
+        self._results[run.name] = _Result(run.revision, found, True, began + rest)
         release(run)
 
 
 def examine(run: RunView) -> list[Finding]:
     """A run's findings. That it cannot be read is one too."""
     try:
-        return findings(run)
+        return run.findings()
     except (SteplogError, OSError) as error:
         return [Finding(run.name, "damaged", "warning", None, None, describe(error))]
 

@@ -1,10 +1,7 @@
 """Images, histograms, text and tables. They are asked for by run, key and step, never by path."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
-
-import orjson
 
 from steplog.analysis.plain import strict
 from steplog.records.errors import SteplogError, describe
@@ -12,40 +9,26 @@ from steplog.records.histogram import Histogram
 from steplog.records.image import SIGNATURES, Image
 from steplog.records.suggest import UnknownNameError
 from steplog.records.text import Table, Text
-from steplog.ui.confine import read_inside
+from steplog.ui.confine import check_media
 from steplog.views.run import RunView
 
 MOST_HISTOGRAMS = 120
 _MOST_ROWS = 500
 _LONGEST_TEXT = 100_000
-_TYPES = ("image", "histogram", "table")
-
-
-def media_keys(run: RunView) -> list[tuple[str, str]]:
-    """Each series of objects, with the type of its last one."""
-    found = {}
-    for store in run._all_stores():
-        rows = store.long().drop_nulls("object")
-        last = rows.group_by("key", maintain_order=True).last()
-        for key, text in last.select("key", "object").iter_rows():
-            fields = orjson.loads(text)
-            kind = fields.get("_type") if isinstance(fields, dict) else None
-            found[key] = kind if kind in _TYPES else "text"
-    return list(found.items())
 
 
 class Objects:
     """One series of objects."""
 
     def __init__(self, run: RunView, key: str) -> None:
-        self._run, self._key, self._packed = run, key, run._packed(key)
-        self.steps = list(self._packed)
+        self._run, self._key, self._objects = run, key, run.objects(key, lazy=True)
+        self.steps = list(self._objects)
 
     def described(self, step: int) -> dict[str, Any]:
         """JSON data. What cannot be read is of the type "missing", with the reason."""
         self._must_have(step)
         try:
-            return self._described(self._value(step))
+            return self._described(step)
         except (SteplogError, OSError, ValueError, KeyError, TypeError) as error:
             return {"type": "missing", "text": describe(error)}
 
@@ -54,7 +37,7 @@ class Objects:
         self._must_have(step)
         if not isinstance(value := self._value(step), Image):
             raise SteplogError(f"{self._key!r} is no image at step {step}")
-        return self._encoded(value)
+        return self._encoded(step, value)
 
     def histograms(self, most: int = MOST_HISTOGRAMS) -> list[dict[str, Any]]:
         """The histograms at evenly spaced steps."""
@@ -62,39 +45,40 @@ class Objects:
         return [entry for entry in found if entry["type"] == "histogram"]
 
     def _must_have(self, step: int) -> None:
-        if step not in self._packed:
+        if step not in self._objects:
             raise UnknownNameError(f"{self._run.name} has no {self._key!r} at step {step}")
 
     def _value(self, step: int) -> Any:
         try:
-            return self._run._unpack(*self._packed[step])
+            value, path = self._objects[step], self._objects.path(step)
         except (ValueError, KeyError, TypeError) as error:
             raise SteplogError(f"it cannot be read ({describe(error)})") from None
+        if path:
+            check_media(self._run, path)
+        return value
 
-    def _described(self, value: Any) -> dict[str, Any]:
+    def _described(self, step: int) -> dict[str, Any]:
+        value = self._value(step)
         if isinstance(value, Image):
-            self._encoded(value)  # a failed <img> could not say why
+            self._encoded(step, value)  # a failed <img> could not say why
             return {"type": "image", "caption": value.caption}
         if isinstance(value, Histogram):
             counts, edges = strict(value.counts), strict(value.edges)
             return {"type": "histogram", "counts": counts, "edges": edges}
         if isinstance(value, Table):
-            table = Table._stored(self._bytes(value._file))
-            rows = table.rows
+            rows = value.rows
             cells = strict(rows[:_MOST_ROWS])
-            return {"type": "table", "columns": table.columns, "rows": cells, "total": len(rows)}
+            return {"type": "table", "columns": value.columns, "rows": cells, "total": len(rows)}
         text = str(value.text if isinstance(value, Text) else value)
         return {"type": "text", "text": text[:_LONGEST_TEXT], "total": len(text)}
 
-    def _encoded(self, image: Image) -> tuple[bytes, str]:
-        content = self._bytes(image._data)
+    def _encoded(self, step: int, image: Image) -> tuple[bytes, str]:
+        path = self._objects.path(step)
+        content = path.read_bytes() if path else image.encoded
         for start, name in SIGNATURES.items():
             if content.startswith(start):
                 return content, f"image/{name.replace('jpg', 'jpeg')}"
         raise SteplogError("it is not a PNG, JPEG or GIF file")
-
-    def _bytes(self, file: Path | bytes | None) -> bytes:
-        return read_inside(self._run, file) if isinstance(file, Path) else file or b""
 
 
 def spread(items: Sequence[int], most: int) -> list[int]:

@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import Any
 
 from steplog.analysis.plain import strict
+from steplog.analysis.ranking import Table, goal_of, hashable, short_names, tabulate
 from steplog.analysis.sweep import factors_of
-from steplog.analysis.table import Table, goal_of, hashable, short_names, tabulate
 from steplog.records.meaning import by_importance, meaning_of
 from steplog.ui.catalog import Catalog
 from steplog.views.run import RunView
@@ -67,8 +67,8 @@ def describe(
             "state": run.state,
             "step": run.step,
             "total": run.total_steps,
-            "stamp": stamp(run),
-            "keyset": keysets.setdefault(tuple(run._stats), len(keysets)),
+            "stamp": run.revision,
+            "keyset": keysets.setdefault(tuple(run.scalar_keys), len(keysets)),
             "group": groups.get(run.name),
             "config": strict([table.configs[run.name].get(key) for key in shown]),
             "last": strict([run.last(key) for key in goals]),
@@ -88,12 +88,6 @@ def describe(
         "waiting": len(catalog.waiting),
     }
     return parts, rows
-
-
-def stamp(run: RunView) -> str:
-    """It changes whenever a run's lines or marks may have."""
-    events = sum(len(origin.events) for origin in run._origins())
-    return f"{hash(repr((run._stamp, run.state, events))) % 2**48:x}"
 
 
 @lru_cache(maxsize=1)
@@ -121,7 +115,7 @@ def _layout(
     return {"charts": charts, "keysets": keysets}
 
 
-def _seed_groups(table: Table) -> dict[str, str]:
+def _seed_groups(table: Table[RunView]) -> dict[str, str]:
     """For each run, a label that it shares with those that differ only in their seed."""
     configs = {name: config for name, config in table.configs.items() if config}
     factors, seeds, _ = factors_of(configs)

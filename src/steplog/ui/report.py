@@ -13,9 +13,9 @@ import polars as pl
 
 from steplog.analysis.compare import compare
 from steplog.analysis.plain import strict
+from steplog.analysis.ranking import main_metrics
 from steplog.analysis.reduction import extremes
 from steplog.analysis.sweep import sweep
-from steplog.analysis.table import main_metrics
 from steplog.journal import files
 from steplog.records.errors import SteplogError
 from steplog.records.meaning import Goal
@@ -90,18 +90,18 @@ class _Packer:
     """Gives each series an equal share of the room, and counts those that did not fit."""
 
     def __init__(self, runs: Sequence[RunView]) -> None:
-        series = sum(len(run._stats) for run in runs)
+        series = sum(len(run.scalar_keys) for run in runs)
         self._points = min(max(_POINTS // max(series, 1), _FEWEST_POINTS), _MOST_POINTS)
         self._bytes = _MEDIA_BYTES // len(runs)
         self._reduced: list[str] = []
         self._thinned: list[str] = []
 
     def pack(self, run: RunView) -> dict[str, Any]:
-        keys = media.media_keys(run)
+        keys = run.object_types.items()
         return {
             "details": details.details(run, whole=True),
             "marks": details.marks(run),
-            "series": [self._series(key, curves.points(run, key)) for key in run._stats],
+            "series": [self._series(key, curves.points(run, key)) for key in run.scalar_keys],
             "system": [self._series(*item) for item in curves.system_points(run).items()],
             "media": [self._objects(run, *item, self._bytes // len(keys)) for item in keys],
         }
@@ -178,7 +178,7 @@ def _reduced(rows: pl.DataFrame, buckets: int) -> pl.DataFrame:
 
 
 def _pairs(ranked: list[RunView]) -> list[tuple[RunView, RunView]]:
-    most = max(1, _COMPARED_SERIES // max(len(ranked[0]._stats), 10))
+    most = max(1, _COMPARED_SERIES // max(len(ranked[0].scalar_keys), 10))
     if len(ranked) * (len(ranked) - 1) // 2 <= most:
         return list(combinations(ranked, 2))
     return [(ranked[0], other) for other in ranked[1 : most + 1]]

@@ -105,7 +105,7 @@ def field(runs: Sequence[RunView], key: str) -> Field:
     spellings = (wanted, wanted.removeprefix("config/"))
     found = [path for name in spellings for path in paths if path.replace(".", "/") == name][:1]
     if not found:
-        series = list(dict.fromkeys(name for run in runs for name in run._stats))
+        series = list(dict.fromkeys(name for run in runs for name in run.scalar_keys))
         for name in (key, key.removeprefix("metric/")):
             if name in series:
                 return lambda run: last.value if (last := run.last(name)) else _MISSING

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from steplog.journal import files
-from steplog.read.find import Found, log_at, logs_below
+from steplog.read.find import Found, logs_below
+from steplog.read.run import StoredRun, open_run
 from steplog.records.errors import SteplogError, describe, printable
 from steplog.records.plain import clean_text
 from steplog.views.run import RunView
@@ -50,7 +51,7 @@ def scan(
             if run and run.format == found.format:
                 run.refresh()
             else:
-                run = RunView(found, name)
+                run = RunView(StoredRun(found), name)
             runs.append(run)
         except (SteplogError, OSError) as error:
             skipped[name] = describe(error)
@@ -62,11 +63,5 @@ def load_run(path: str | os.PathLike[str]) -> RunView:
 
     Raises SteplogError if there is none, or if its format is newer than this version's.
     """
-    place = files.absolute(path)
-    if not place.exists():
-        raise SteplogError(f"{place} does not exist")
-    try:
-        log = log_at(place)
-        return RunView(log, clean_text(log.path.name))
-    except OSError as error:
-        raise SteplogError(f"cannot read {place} ({describe(error)})") from error
+    stored = open_run(path)
+    return RunView(stored, clean_text(stored.path.name))

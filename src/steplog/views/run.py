@@ -1,27 +1,28 @@
-"""One stored run."""
+"""One run, as users and the faces see it. `read/run.py` does the reading."""
 
-from collections.abc import Iterable
+import hashlib
+import time
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
+from steplog.analysis import findings
+from steplog.analysis.finding import Finding
 from steplog.journal import files
-from steplog.read import stats
-from steplog.read.attempts import AttemptView, Stretch, stretches
-from steplog.read.find import log_at
-from steplog.read.logs import RunLogs
-from steplog.read.manifest import Manifest
+from steplog.read.attempts import AttemptView
+from steplog.read.run import Objects, StoredRun, open_run
 from steplog.read.stats import Point
 from steplog.records.decode import event_record
-from steplog.records.errors import require
-from steplog.records.meaning import Goal, meaning_of
-from steplog.records.types import AlertRecord
+from steplog.records.errors import SteplogError, require
+from steplog.records.meaning import Goal
+from steplog.records.suggest import UnknownNameError, suggestion
+from steplog.records.types import AlertRecord, Record
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from steplog.analysis.finding import Finding
+_POLL_EVERY = 0.25
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,31 @@ class Alert:
     elapsed: float
 
 
-class RunView(RunLogs):
+class RunView:
     """A run as it was when each part was first asked for. `refresh` reads what is new."""
+
+    def __init__(self, stored: StoredRun, name: str) -> None:
+        self.name = name
+        self.path = stored.path
+        """The folder or file that names the run."""
+        self.format = stored.log.format
+        """Either "steplog" or the name of another tool's format."""
+        self._stored = stored
 
     def refresh(self) -> None:
         """See what has been written since. Only the new part of a growing file is read."""
-        self._forget("attempts", "_stretches", "config")
-        self._reopen()
+        self._stored.refresh()
+
+    def release(self) -> None:
+        """Free the memory that its points take. They are read again if they are asked for."""
+        self._stored.release()
+
+    @property
+    def revision(self) -> str:
+        """Text that is different once `refresh` has found new points, events or another state."""
+        events = [len(part.events) for part in self._stored.parts]
+        known = repr((self._stored.stamp, self.state, events))
+        return hashlib.blake2b(known.encode(), digest_size=6).hexdigest()
 
     @property
     def dir(self) -> Path:
@@ -48,60 +67,50 @@ class RunView(RunLogs):
         return self.path if self.path.is_dir() else self.path.parent
 
     @property
+    def sources(self) -> list[Path]:
+        """The files that it is read from, without media and other ranks. Some may not exist."""
+        return self._stored.sources()
+
+    @property
     def state(self) -> str:
         """running, finished, failed, interrupted, preempted, killed or unknown."""
-        return self._origin.attempts[-1].state if self._origin.attempts else "unknown"
+        return self._stored.state
 
     @property
     def tags(self) -> list[str]:
         """The tags of all attempts."""
-        given = (attempt.start.get("tags") or () for attempt in self._origin.attempts)
-        return list(dict.fromkeys(str(tag) for tags in given for tag in tags))
+        return self._stored.tags
 
-    @cached_property
+    @property
     def attempts(self) -> list[AttemptView]:
         """Each start of the run, oldest first. Another tool's log has none."""
-        return [
-            AttemptView(attempt, lambda n=n: self._stretches[n])  # type: ignore[misc]
-            for n, attempt in enumerate(self._origin.attempts)
-        ]
+        return self._stored.attempt_views
 
-    @cached_property
+    @property
     def config(self) -> dict[str, Any]:
         """The user's merged config, nested."""
-        if (config := self._origin.config) is not None:
-            return config
-        logged = self._remember("config", lambda: self._manifest().config)
-        return logged or self._origin.flat_config()
+        return self._stored.config
 
     @property
     def step(self) -> int | None:
         """The last training step. In another tool's log, the highest step."""
-        if self._origin.attempts and self._origin.attempts[-1].end:
-            step = self._origin.attempts[-1].end.get("step")
-            return step if isinstance(step, int) else None
-        found: list[int | None] = self._remember("step", lambda: [self._last_step()])
-        return found[0]
+        return self._stored.step
 
     @property
     def total_steps(self) -> int | None:
         """The number of steps that were planned, if it is known."""
-        if not self._origin.attempts:
-            total = self._remember("total", lambda: [self._manifest().total_steps])
-            return int(total[0]) if total[0] else None
-        totals = (event.get("total_steps") for event in reversed(self._origin.events))
-        return next((total for total in totals if isinstance(total, int) and total > 0), None)
+        return self._stored.total_steps
 
     @property
     def ranks(self) -> list[int]:
         """The ranks that have a journal: the main one, and all others with `ranks="all"`."""
-        return sorted(self._ranks)
+        return sorted(self._stored.ranks)
 
     @property
     def alerts(self) -> list[Alert]:
         """The notes from `Run.alert`, oldest first."""
         found = []
-        for event in self._events("alert"):
+        for event in self._stored.events_of("alert"):
             try:
                 record = event_record(event, 0)
             except (KeyError, TypeError, ValueError):
@@ -113,40 +122,52 @@ class RunView(RunLogs):
     @property
     def damage(self) -> list[str]:
         """What could not be read, each with its file and position. At most 100 for each file."""
-        found = []
-        for origin in self._origins():
-            manifest = self._store(origin).manifest
-            found += manifest.damage + origin.damage(manifest)
-        return found
+        return self._stored.damage()[0]
 
     @property
     def keys(self) -> list[str]:
         """The names of all series, in the order in which they first appeared."""
-        return self._keys()
+        return self._stored.keys
+
+    @property
+    def scalar_keys(self) -> list[str]:
+        """The names of the series of numbers. Unlike `keys`, it seldom needs the log parsed."""
+        return list(self._stored.stats)
+
+    @property
+    def object_types(self) -> dict[str, str]:
+        """For each series of objects, what its last one is: image, histogram, table or text."""
+        return self._stored.object_types()
 
     @property
     def summary(self) -> dict[str, float]:
         """The value at the highest step of each series of numbers."""
-        points = ((key, stats.point(entry, "last")) for key, entry in self._stats.items())
-        return {key: point.value for key, point in points if point}
+        return self._stored.summary()
 
-    def last(self, key: str) -> Point | None:
-        """The step and value of a series' last number, or None if it has none."""
-        return stats.point(self._stats[key], "last") if key in self._stats else None
+    @property
+    def is_summarised(self) -> bool:
+        """Whether `summary`, `last`, `best` and `step` answer at once, with no log to parse."""
+        return self._stored.is_summarised
+
+    @property
+    def goals(self) -> dict[str, Goal]:
+        """The goals that `Run.define` gave, by series."""
+        return dict(self._stored.goals)
 
     def goal(self, key: str) -> Goal | None:
         """Either "min" or "max", from `Run.define` or else from the name. None if unknown."""
-        for event in reversed(self._events("goal")):
-            if event.get("key") == key and event.get("goal") in ("min", "max"):
-                return "min" if event["goal"] == "min" else "max"
-        return meaning_of(key).goal
+        return self._stored.goal(key)
+
+    def last(self, key: str) -> Point | None:
+        """The step and value of a series' last number, or None if it has none."""
+        return self._stored.point(key, "last")
 
     def best(self, key: str, goal: Goal | None = None) -> Point | None:
         """The step and value of a series' best finite number. None without a goal or a number."""
         if goal not in (None, "min", "max"):
             raise ValueError(f"goal is 'min' or 'max', not {goal!r}")
         goal = goal or self.goal(key)
-        return stats.point(self._stats[key], goal) if goal and key in self._stats else None
+        return goal and self._stored.point(key, goal)
 
     def series(self, key: str, *, raw: bool = False, rank: int | None = None) -> "pl.DataFrame":
         """A series' numbers, as the columns step, value and elapsed, sorted by step.
@@ -154,7 +175,16 @@ class RunView(RunLogs):
         With `raw`, every point as it was logged, hidden ones too, in file order. `rank` reads
         that rank's own journal, from a run with `ranks="all"`.
         """
-        return self._numbers(key, raw=raw, rank=rank).select("step", "value", "elapsed")
+        points = self._points(key, raw, rank).select("step", "value", "elapsed")
+        return points.drop_nulls("value") if points["value"].null_count() else points
+
+    def points(self, key: str, *, raw: bool = False, rank: int | None = None) -> "pl.DataFrame":
+        """As `series`, for points of any type: the columns step, value, text, elapsed and time.
+
+        `text` has a string, or the JSON of a list or of other media. `time` is Unix time.
+        """
+        points = self._points(key, raw, rank)
+        return points.select("step", "value", _text(points).alias("text"), "elapsed", "time")
 
     def history(self, keys: Iterable[str] | None = None) -> "pl.DataFrame":
         """One row a step and one column a series of numbers, with null where it has no point."""
@@ -162,51 +192,85 @@ class RunView(RunLogs):
         from steplog.read.join import on_step
 
         names = self.keys if keys is None else [keys] if isinstance(keys, str) else keys
-        found = {key: self._numbers(key) for key in dict.fromkeys(names)}
+        found = {key: self.series(key) for key in dict.fromkeys(names)}
         return on_step({k: rows for k, rows in found.items() if rows.height or keys is not None})
 
-    def objects(self, key: str) -> dict[int, Any]:
-        """A series' strings, Images, Histograms, Texts and Tables, by step."""
-        return {step: self._unpack(*stored) for step, stored in self._packed(key).items()}
+    @overload
+    def objects(self, key: str, *, lazy: Literal[False] = False) -> dict[int, Any]: ...
+    @overload
+    def objects(self, key: str, *, lazy: Literal[True]) -> Objects: ...
+    def objects(self, key: str, *, lazy: bool = False) -> dict[int, Any] | Objects:
+        """A series' strings, Images, Histograms, Texts and Tables, by step.
+
+        With `lazy`, a mapping that reads each when it is asked for. Its `path(step)` is the file
+        of an image or a table, or None.
+        """
+        objects = Objects(self._stored, self._points(key))
+        return objects if lazy else dict(objects)
 
     def system(self, *, rank: int | None = None) -> "pl.DataFrame":
         """The resource samples, one a row."""
-        origin = self._origins(rank)[0]
-        samples = files.read_objects(origin.log.path / files.SYSTEM) if origin.attempts else []
+        run = self._of_rank(rank)
+        samples = files.read_objects(run.path / files.SYSTEM) if run.attempts else []
         polars = require("polars", "view")
         frame: pl.DataFrame = polars.DataFrame(samples, infer_schema_length=None, strict=False)
         return frame
 
-    def findings(self) -> list["Finding"]:
-        """What happened to the run, worst first: NaNs, spikes, a crash and so on."""
-        from steplog.analysis.findings import findings
+    def tail(self, count: int = 10, *, follow: bool | None = False) -> Iterator[Record]:
+        """The last records, as a sink gets them.
 
-        return findings(self)
+        With `follow` it then waits for new ones: for ever, or with None while the run is running.
+        """
+        from steplog.read.records import batches
+
+        for batch in batches(self._stored, count):
+            yield from batch
+            # The state is older than the records, so none that came before the end is missed.
+            if not (self.state == "running" if follow is None else follow):
+                return
+            time.sleep(_POLL_EVERY)
+            self.refresh()
+
+    def findings(self) -> list[Finding]:
+        """What happened to the run, worst first: NaNs, spikes, a crash and so on."""
+        return findings.findings(self._stored, self.name, time.time())
+
+    def known_findings(self) -> tuple[list[Finding], bool]:
+        """The findings that need no series read, and whether `findings` would say no more."""
+        return findings.known_findings(self._stored, self.name, time.time())
 
     def __getstate__(self) -> dict[str, Any]:
         return {"name": self.name, "path": self.path}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A copy reads the files anew."""
-        super().__init__(log_at(state["path"]), state["name"])
+        RunView.__init__(self, open_run(state["path"]), state["name"])
 
     def __repr__(self) -> str:
         return f"<steplog.RunView {self.name!r}, {self.state}>"
 
-    @cached_property
-    def _stretches(self) -> list[Stretch]:
-        numbers = [attempt.number for attempt in self._origin.attempts]
-        return stretches(numbers, self._store(self._origin))
+    def _of_rank(self, rank: int | None) -> StoredRun:
+        if rank is not None and rank not in self._stored.ranks:
+            raise SteplogError(f'{self.name} has no journal of rank {rank}; that needs ranks="all"')
+        return self._stored if rank is None else self._stored.ranks[rank]
 
-    def _manifest(self) -> Manifest:
-        return self._store(self._origin).manifest
+    def _points(self, key: str, raw: bool = False, rank: int | None = None) -> "pl.DataFrame":
+        run = self._of_rank(rank)
+        parts = run.parts if rank is None else [run]
+        if not any(key in part.store.manifest.first_seen for part in parts):
+            hint = suggestion(key, run.keys)
+            raise UnknownNameError(f"{self.name} has no series {key!r}{hint}")
+        return run.points(key, raw=raw, writers=rank is None)
 
-    def _last_step(self) -> int | None:
-        store = self._store(self._origin)
-        records = store.records()
-        if not self._origin.attempts or not records["train"].any():
-            return records["step"].max()  # type: ignore[return-value]
-        seq, step = records.filter("train").select("seq", "step").row(-1)
-        rewinds = (mark for mark in store.manifest.marks if mark["type"] == "rewind")
-        later = [mark["step"] for mark in rewinds if mark["seq"] > seq]
-        return int(later[-1] if later else step)
+
+def _text(points: "pl.DataFrame") -> "pl.Expr":
+    import polars as pl
+
+    if "object" not in points.columns:
+        return pl.lit(None, pl.String)
+    stored = pl.col("object")
+    is_string = stored.str.starts_with('"')
+    decoded = pl.when(is_string).then(stored).str.json_decode(pl.String)
+    is_text = stored.str.starts_with('{"_type":"text"')
+    wrapped = pl.when(is_text).then(stored).str.json_path_match("$.text")
+    return pl.coalesce(decoded, wrapped, stored)

@@ -50,8 +50,8 @@ class RunSet(Sequence[RunView]):
         """The runs that match a filter, such as "lr>=1e-3 state=running"."""
         from steplog.views.filters import select
 
-        readable = self._readable()
-        return RunSet(select(readable, where), readable.skipped)
+        runs = readable(self)
+        return RunSet(select(runs, where), runs.skipped)
 
     def table(self) -> "pl.DataFrame":
         """One row a run: name, state, `config/<key>` for its config, and each last value.
@@ -59,27 +59,28 @@ class RunSet(Sequence[RunView]):
         A series that is itself called `name` or `state` gets the prefix `user/`.
         """
         polars = require("polars", "view")
-        rows = [_row(run) for run in self._readable()]
+        rows = [_row(run) for run in readable(self)]
         names = dict.fromkeys(["name", "state", *(name for row in rows for name in row)])
         columns = {name: _one_type([row.get(name) for row in rows]) for name in names}
         frame: pl.DataFrame = polars.DataFrame(columns)
         return frame
 
-    def _readable(self, each: Callable[[list[RunView]], Iterable[RunView]] = iter) -> "RunSet":
-        """Without the runs whose summary cannot be had. They join `skipped`, here too."""
-        runs = []
-        for run in each(self._runs):
-            try:
-                _ = run._stats, run.config
-                runs.append(run)
-            except SteplogError as error:
-                if isinstance(error, ImportError):
-                    raise
-                self.skipped[run.name] = describe(error)
-        return RunSet(runs, self.skipped)
-
     def __repr__(self) -> str:
         return f"<steplog.RunSet of {len(self)} runs>"
+
+
+def readable(runs: RunSet, each: Callable[[RunSet], Iterable[RunView]] = iter) -> RunSet:
+    """Without the runs whose summary cannot be had. They join `skipped`, in both sets."""
+    found = []
+    for run in each(runs):
+        try:
+            _ = run.is_summarised or run.summary, run.config
+            found.append(run)
+        except SteplogError as error:
+            if isinstance(error, ImportError):
+                raise
+            runs.skipped[run.name] = describe(error)
+    return RunSet(found, runs.skipped)
 
 
 def _row(run: RunView) -> dict[str, Any]:

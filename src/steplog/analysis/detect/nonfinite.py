@@ -1,13 +1,12 @@
 """NaN and the infinities, told apart from those that a healthy run has."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import polars as pl
 
-from steplog.analysis.digest import Note
-from steplog.analysis.finding import Severity
+from steplog.analysis.finding import Note, Severity
 from steplog.analysis.phrases import counted, listed, number
 from steplog.records.meaning import by_importance, meaning_of
 
@@ -28,6 +27,31 @@ class Lapse(NamedTuple):
     ever_finite: bool
     lasts: bool
     severity: Severity
+
+
+def notes(
+    series: Mapping[str, pl.DataFrame], losses: Mapping[str, pl.DataFrame], restart: int
+) -> tuple[Note | None, Note | None]:
+    """The note of the non-finite values that count, and of those that the run went back from.
+
+    `losses` are in file order, and `restart` is the `seq` of the last resume or rewind.
+    """
+    found = (lapse(key, rows) for key, rows in series.items())
+    lapses = [each for each in found if each]
+    undone = []
+    for key, raw in losses.items():
+        split = raw["seq"].search_sorted(restart)
+        if not (old := lapse(key, raw.head(split))):
+            continue
+        shown = next((each for each in lapses if each.key == key), None)
+        if shown is None:
+            undone.append(old)
+        elif split < raw.height and raw["value"].slice(split).is_finite().all():
+            # The resumed run went on from a later step than the NaN, which therefore still shows.
+            undone.append(old)
+            lapses = [each for each in lapses if each.lasts or each.step > raw["step"][split]]
+    first = min(undone, key=lambda each: each.step, default=None)
+    return describe(lapses), first and _undone(first)
 
 
 def lapse(key: str, points: pl.DataFrame) -> Lapse | None:
@@ -89,7 +113,7 @@ def describe(lapses: Sequence[Lapse]) -> Note | None:
     return Note("nonfinite", first.severity, first.key, step, text)
 
 
-def undone(found: Lapse) -> Note:
+def _undone(found: Lapse) -> Note:
     """The note for a lapse that the run has since gone back from."""
     text = f"{found.key} became {number(found.value)} at step {found.step:,}"
     text += ", but the run went back to a checkpoint"

@@ -1,10 +1,14 @@
 """Validation that turned for the worse while training kept improving, or held its level."""
 
+from collections.abc import Callable
 from statistics import median
 from typing import NamedTuple
 
 from steplog.analysis.detect.curve import Curve, largest_fall, scatter
-from steplog.records.meaning import Goal
+from steplog.analysis.finding import Note
+from steplog.analysis.phrases import apart, listed, number
+from steplog.analysis.roles import Roles
+from steplog.records.meaning import Goal, meaning_of
 
 NOISES = 4.0
 SHARE_OF_LEVEL = {"min": 0.05, "max": 0.02}
@@ -77,3 +81,30 @@ def _level_at(curve: Curve, step: int) -> float:
     place, reach = min(curve.place(step), len(curve) - 1), min(len(curve) // 40, 500)
     reach = min(reach, place) if place < len(curve) - 1 else reach
     return median(curve.part(place - reach, place + reach + 1))
+
+
+def turns(roles: Roles, curve: Callable[[str], Curve]) -> list[Overfit]:
+    """The validation series that turned for the worse, the most important first."""
+    found = []
+    for key, goal in roles.validation.items() if roles.steady else ():
+        twin = next(
+            (name for name in roles.steady if meaning_of(name).metric == meaning_of(key).metric),
+            None,
+        )
+        if not meaning_of(key).counts_batches:
+            found.append(overfit(curve(key), goal, curve(twin or roles.steady[0])))
+    return [each for each in found if each]
+
+
+def describe(turned: list[Overfit]) -> Note:
+    first = turned[0]
+    best, end = apart(first.best, first.end)
+    text = f"{first.key} was best at step {first.step:,} ({best}) and has worsened to {end} "
+    text += f"by step {first.end_step:,}, while {first.training_key} "
+    if first.training_fell:
+        text += "fell from {} to {}".format(*apart(first.training_then, first.training_now))
+    else:
+        text += f"stayed at about {number(first.training_now)}"
+    if turned[1:]:
+        text += f"; {listed([each.key for each in turned[1:]])} turned too"
+    return Note("overfit", "warning", first.key, first.step, text)

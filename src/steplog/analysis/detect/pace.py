@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from steplog.analysis.detect.curve import block_medians, parting, quantile
-from steplog.analysis.digest import Note, Rhythm
+from steplog.analysis.finding import Note, Rhythm
 from steplog.analysis.phrases import apart
 
 SLOWDOWNS = ((1.5, 60.0), (2.5, 2.0))

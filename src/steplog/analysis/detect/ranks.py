@@ -1,14 +1,18 @@
-"""A rank that holds up the others."""
+"""What the journals of a run's ranks add to its findings: a rank's NaN, and a slow rank."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
+from steplog.analysis.detect import nonfinite
 from steplog.analysis.detect.pace import paces
-from steplog.analysis.digest import Note
+from steplog.analysis.finding import Note
 from steplog.analysis.phrases import apart, duration, number
+from steplog.records.meaning import meaning_of
+
+_MOST_KEYS = 8
 
 SLOWER = 1.3
 SHARE_OF_STEP = 0.25
@@ -16,7 +20,51 @@ LEAST_SECONDS = 0.005
 LEAST_POINTS = 10
 
 
-def by_pace(ranks: Mapping[int, pl.DataFrame]) -> Note | None:
+class Rank(NamedTuple):
+    """One rank's share of the run's last attempt. Earlier ones ran on other machines."""
+
+    host: str | None
+    trained: pl.DataFrame
+    """The step, elapsed and time of its training records."""
+    keys: Collection[str]
+    numbers: Callable[[str], pl.DataFrame]
+
+
+def lapse(ranks: Mapping[int, Rank]) -> Note | None:
+    """The first loss that is not finite on any rank."""
+    found = []
+    for n, rank in ranks.items():
+        for key in [key for key in rank.keys if meaning_of(key).must_be_finite][:_MOST_KEYS]:
+            if each := nonfinite.lapse(key, rank.numbers(key)):
+                found.append((each.step, n, each))
+    if not found or not (note := nonfinite.describe([min(found)[2]])):
+        return None
+    return note._replace(text=f"On rank {min(found)[1]}, {note.text}")
+
+
+def straggler(ranks: Mapping[int, Rank]) -> Note | None:
+    """A rank that holds up the others."""
+    ranks = {n: rank for n, rank in ranks.items() if len(rank.trained) >= LEAST_POINTS}
+    if len(ranks) < 2:
+        return None
+    if note := _by_pace({n: rank.trained for n, rank in ranks.items()}):
+        return note
+    first = ranks[min(ranks)]
+    pace = _middle(paces(first.trained["step"], first.trained["elapsed"]))
+    for key in [key for key in first.keys if meaning_of(key).is_work_time][:_MOST_KEYS]:
+        values = {n: rank.numbers(key)["value"] for n, rank in ranks.items() if key in rank.keys}
+        values = {n: each for n, each in values.items() if len(each) >= LEAST_POINTS}
+        if len(values) > 1 and (note := _by_timing(key, values, pace)):
+            return note
+    hosts: dict[str, dict[int, pl.DataFrame]] = {}
+    for n, rank in ranks.items():  # two machines' clocks may differ by more than a step
+        if rank.host is not None:
+            hosts.setdefault(rank.host, {})[n] = rank.trained
+    notes = (_by_arrival(each, pace) for each in hosts.values() if len(each) > 1)
+    return next(filter(None, notes), None)
+
+
+def _by_pace(ranks: Mapping[int, pl.DataFrame]) -> Note | None:
     """For ranks that do not wait for each other. Each frame has `step` and `elapsed`."""
     pace = {rank: _middle(paces(rows["step"], rows["elapsed"])) for rank, rows in ranks.items()}
     rank, own, others = _highest(pace)
@@ -26,7 +74,7 @@ def by_pace(ranks: Mapping[int, pl.DataFrame]) -> Note | None:
     return Note("straggler", "warning", None, None, text)
 
 
-def by_timing(key: str, ranks: Mapping[int, pl.Series], pace: float) -> Note | None:
+def _by_timing(key: str, ranks: Mapping[int, pl.Series], pace: float) -> Note | None:
     """For a series in which each rank times its own work. `pace` is the seconds of a step."""
     rank, own, others = _highest({rank: _middle(values) for rank, values in ranks.items()})
     # Its unit is not known, but no part of a step takes much longer than the step.
@@ -38,7 +86,7 @@ def by_timing(key: str, ranks: Mapping[int, pl.Series], pace: float) -> Note | N
     return Note("straggler", "warning", key, None, text)
 
 
-def by_arrival(ranks: Mapping[int, pl.DataFrame], pace: float) -> Note | None:
+def _by_arrival(ranks: Mapping[int, pl.DataFrame], pace: float) -> Note | None:
     """For ranks in lockstep that share a clock. Each frame has `step` and `time`."""
     rows = pl.concat(each.select("step", "time", rank=pl.lit(n)) for n, each in ranks.items())
     time = pl.col("time")

@@ -4,43 +4,65 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, Protocol, TypeVar
 
 import orjson
 
+from steplog.read.stats import Point
 from steplog.records.meaning import Goal, by_importance, meaning_of
 from steplog.records.names import leaves
-from steplog.views.run import RunView
 
 _MAIN_METRICS = 3
 _OWN_COLUMNS = ("name", "run", "state", "step", "format", "tag", "tags")
 
 
+class Summarised(Protocol):
+    """What ranking and sweeps ask of a run. `RunView` says what each member means."""
+
+    name: str
+
+    @property
+    def state(self) -> str: ...
+    @property
+    def step(self) -> int | None: ...
+    @property
+    def config(self) -> dict[str, Any]: ...
+    @property
+    def scalar_keys(self) -> list[str]: ...
+    @property
+    def goals(self) -> dict[str, Goal]: ...
+    def goal(self, key: str) -> Goal | None: ...
+    def last(self, key: str) -> Point | None: ...
+    def best(self, key: str, goal: Goal | None = None) -> Point | None: ...
+
+
+R = TypeVar("R", bound=Summarised)
+
+
 @dataclass(frozen=True)
-class Table:
+class Table(Generic[R]):
     """`runs` are best first, by the last value of `metrics[0]`. `configs` are flat, by run name."""
 
-    runs: list[RunView]
+    runs: list[R]
     metrics: list[str]
     config_keys: list[str]
     configs: dict[str, dict[str, Any]]
 
 
-def tabulate(
-    runs: Sequence[RunView], metrics: Sequence[str] = (), goal: Goal | None = None
-) -> Table:
+def tabulate(runs: Sequence[R], metrics: Sequence[str] = (), goal: Goal | None = None) -> Table[R]:
     """Rank the runs by the first of `metrics`, which by default are the main ones."""
     metrics = list(metrics) or main_metrics(runs)
     configs = {run.name: dict(leaves(run.config)) for run in runs}
     return Table(_ranked(runs, metrics, goal), metrics, varying(configs.values()), configs)
 
 
-def main_metrics(runs: Sequence[RunView], most: int = _MAIN_METRICS) -> list[str]:
+def main_metrics(runs: Sequence[Summarised], most: int = _MAIN_METRICS) -> list[str]:
     """The series to show first: those with a defined goal, then losses and scores."""
-    counts = Counter(key for run in runs for key in run._stats)
-    defined = [str(event.get("key")) for run in runs for event in run._events("goal")]
+    counts = Counter(key for run in runs for key in run.scalar_keys)
+    defined = dict.fromkeys(key for run in runs for key in run.goals)
     ordered = list(dict.fromkeys([key for key in defined if key in counts] + by_importance(counts)))
-    scored = [key for key in ordered if goal_of(runs, key)][: 10 * most] or ordered
+    scored = [key for key in ordered if key in defined or meaning_of(key).goal]
+    scored = scored[: 10 * most] or ordered
     # A series that few runs have, such as one of a single odd run, must not decide the ranking.
     common = max((counts[key] for key in scored[: 10 * most]), default=0) / 2
     chosen: list[str] = []
@@ -51,9 +73,9 @@ def main_metrics(runs: Sequence[RunView], most: int = _MAIN_METRICS) -> list[str
     return chosen
 
 
-def goal_of(runs: Iterable[RunView], key: str) -> Goal | None:
-    """The goal of a series, in the first run that has it."""
-    return next((run.goal(key) for run in runs if key in run._stats), None)
+def goal_of(runs: Iterable[Summarised], key: str) -> Goal | None:
+    """The goal of a series, in the first run that defines one, or else from its name."""
+    return next((run.goals[key] for run in runs if key in run.goals), meaning_of(key).goal)
 
 
 def varying(configs: Iterable[Mapping[str, Any]]) -> list[str]:
@@ -88,7 +110,7 @@ def short_names(keys: Sequence[str]) -> dict[str, str]:
     return names | {key: f"config/{key}" for key in keys if key in _OWN_COLUMNS}
 
 
-def _ranked(runs: Sequence[RunView], metrics: Sequence[str], goal: Goal | None) -> list[RunView]:
+def _ranked(runs: Sequence[R], metrics: Sequence[str], goal: Goal | None) -> list[R]:
     if not metrics:
         return list(runs)
     goal = (
@@ -96,7 +118,7 @@ def _ranked(runs: Sequence[RunView], metrics: Sequence[str], goal: Goal | None) 
     )
     sign = -1 if goal == "max" else 1
 
-    def rank(run: RunView) -> tuple[int, float]:
+    def rank(run: R) -> tuple[int, float]:
         lasts = [run.last(key) for key in metrics]
         # A run whose training loss is NaN may still have an earlier, fine validation loss.
         if any(last and not math.isfinite(last.value) for last in lasts):

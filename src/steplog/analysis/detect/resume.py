@@ -1,16 +1,23 @@
 """The resume audit: steps that were done again should give the values that they gave before."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from steplog.analysis.detect.curve import scatter
-from steplog.analysis.digest import Note
-from steplog.analysis.phrases import apart, listed, number
+from steplog.analysis.finding import Note
+from steplog.analysis.phrases import apart, counted, listed, number
+from steplog.analysis.roles import Roles
+from steplog.read.attempts import AttemptView, changes
 from steplog.read.hiding import last_at_each_step
+from steplog.read.manifest import Manifest
+from steplog.records.errors import printable
 from steplog.records.meaning import meaning_of
+
+_MOST_OTHERS = 20
+_MOST_NOTES = 3
 
 TOLERANCE = 2e-3
 SPARSE_TOLERANCE = 1e-2  # rounding errors have had time to grow before the first point
@@ -34,6 +41,84 @@ class Difference(NamedTuple):
     new: float
     typical: tuple[int, float, float]
     at_once: bool
+
+
+def mismatches(
+    manifest: Manifest,
+    raw: Callable[[str], pl.DataFrame],
+    roles: Roles,
+    attempts: Sequence[AttemptView],
+) -> list[Note]:
+    """A note for each attempt whose replayed steps differ. Of many, the latest few.
+
+    `raw` gives a series' points in file order.
+    """
+    resumes = [mark for mark in manifest.marks if mark["type"] == "resume"]
+    if not resumes:
+        return []
+    keys = [
+        key
+        for key in manifest.first_seen
+        if meaning_of(key).role != "timing" and not meaning_of(key).is_watched
+    ]
+    losses = [key for key in roles.losses if not meaning_of(key).is_smoothed] or roles.losses
+    # Accuracies and gradient norms magnify rounding errors, so they prove nothing beside a loss.
+    telling = [*roles.rates, *(losses or [key for key in keys if key not in roles.rates])]
+    telling = [key for key in telling[: 2 * _MOST_OTHERS] if key in manifest.first_seen]
+    others = [key for key in keys[: len(telling) + _MOST_OTHERS] if key not in telling]
+    points = {key: raw(key).drop_nulls("value") for key in (*telling, *others)}
+    counters = [key for key in others if is_counter(points[key], resumes[0]["seq"])]
+
+    def compare(names: list[str], begin: int, end: int) -> Iterator[tuple[str, Any]]:
+        for key in names:
+            if pairs := replayed(points[key], begin, end):
+                yield key, difference(key, pairs)
+
+    notes = []
+    ends = [*(mark["seq"] for mark in resumes[1:]), manifest.seq]
+    for mark, end in zip(resumes, ends, strict=True):
+        attempt = f"Attempt {mark['attempt']}" if mark.get("attempt") else "A restart"
+        compared = dict(compare(telling, mark["seq"], end))
+        if differing := [each for each in compared.values() if each]:
+            untrained = (
+                each.key
+                for each in differing
+                if each.key in losses
+                and is_untrained(points[each.key], replayed(points[each.key], mark["seq"], end))
+            )
+            note = describe(
+                attempt,
+                differing,
+                [key for key, each in compare(others, mark["seq"], end) if each],
+                _changes(attempts, mark.get("attempt")),
+                rate_compared=any(key in compared for key in roles.rates),
+                untrained=next(untrained, None),
+            )
+            notes.append(note)
+        elif lost := [each for _, each in compare(counters, mark["seq"], end) if each]:
+            notes.append(describe_counters(attempt, lost))
+    if (earlier := len(notes) - _MOST_NOTES) > 0:
+        notes[-1] = notes[-1].adding(f" ({counted(earlier, 'earlier restart')} also differed)")
+    return notes[-_MOST_NOTES:]
+
+
+def _changes(
+    attempts: Sequence[AttemptView], number: int | None
+) -> dict[str, tuple[object, object]]:
+    """The config, commit and world size of an attempt, against the last one that trained."""
+    own = next((each for each in attempts if each.number == number), None)
+    earlier = [n for n in attempts if own and n.number < own.number and n.first_step is not None]
+    if not own or not earlier:
+        return {}
+    found = changes(_setting(earlier[-1].provenance), _setting(own.provenance))
+    found |= changes(earlier[-1].config, own.config)
+    return {key: (printable(str(old)), printable(str(new))) for key, (old, new) in found.items()}
+
+
+def _setting(start: Mapping[str, Any]) -> dict[str, Any]:
+    git = start.get("git")
+    commit = git.get("hash") if isinstance(git, dict) else None
+    return {"the commit": commit and str(commit)[:10], "the world size": start.get("world_size")}
 
 
 def replayed(points: pl.DataFrame, begin: int, end: int) -> list[tuple[int, float, float]]:
@@ -123,7 +208,7 @@ def describe(
     attempt: str,
     telling: Sequence[Difference],
     others: Sequence[str],
-    changes: Mapping[str, tuple[object, object]],
+    changed: Mapping[str, tuple[object, object]],
     *,
     rate_compared: bool,
     untrained: str | None,
@@ -137,8 +222,8 @@ def describe(
     text += _how_far(first)
     if rest := [*(each.key for each in telling if each is not first), *others]:
         text += f", and {listed(rest)} differ{'s' * (len(rest) == 1)} too"
-    if changes:
-        named = [f"{key} ({before} to {after})" for key, (before, after) in changes.items()]
+    if changed:
+        named = [f"{key} ({before} to {after})" for key, (before, after) in changed.items()]
         text += f"; {listed(named)} changed between the attempts"
     if untrained:
         text += f"; {untrained} is back at its untrained level, so check that the weights were "

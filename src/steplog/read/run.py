@@ -1,0 +1,376 @@
+"""One stored run: its log and side files, with the journals of its writers and ranks.
+
+Everything is read when it is first asked for, and polars is imported only to parse a log.
+"""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import orjson
+
+from steplog.journal import files
+from steplog.journal.attempts import Attempt, attempts_of
+from steplog.read import cache, stats
+from steplog.read.attempts import AttemptView, Stretch, stretches
+from steplog.read.find import log_at
+from steplog.read.formats.journal.log import JournalLog
+from steplog.read.log import Log
+from steplog.read.stats import Point
+from steplog.records.decode import without_envelope
+from steplog.records.errors import SteplogError, describe, printable, require
+from steplog.records.meaning import Goal, meaning_of
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from steplog.read.store import Store
+
+_SIDE_FILES = (files.EVENTS, files.CONFIG, files.STATUS, files.SYSTEM)
+_MOST_SUMMARISED = 200
+
+
+class Metadata(NamedTuple):
+    """What parsing a log told of its run. It is cached, so that a listing need not parse again.
+
+    It is all that is known of another tool's run. A journal's side files come before it.
+    """
+
+    config: dict[str, Any]
+    step: int | None
+    total_steps: int | None
+    damage: list[str]
+    damaged: int
+
+
+def open_run(path: str | os.PathLike[str]) -> "StoredRun":
+    """The run in this folder or file. Raises SteplogError if there is none."""
+    place = files.absolute(path)
+    if not place.exists():
+        raise SteplogError(f"{place} does not exist")
+    try:
+        return StoredRun(log_at(place))
+    except OSError as error:
+        raise SteplogError(f"cannot read {place} ({describe(error)})") from error
+
+
+class StoredRun:
+    """A writer or a rank is one too. Another tool's run has no events, status or attempts."""
+
+    def __init__(self, log: Log) -> None:
+        self.log, self.path = log, log.path
+        self.is_journal = isinstance(log, JournalLog)
+        self.events: list[dict[str, Any]] = []
+        self.status: dict[str, Any] = {}
+        self.attempts: list[Attempt] = []
+        self._store: Store | None = None
+        self._inner: dict[Path, StoredRun] = {}
+        self._read_side_files()
+
+    def refresh(self) -> None:
+        """See what has been written since."""
+        before = self.stamp
+        self._read_side_files()
+        self._forget("writers", "ranks", "stamp", "config", "goals", "attempt_views", "_stretches")
+        if self.stamp != before:
+            self._forget("metadata", "stats", "_kept_stats")
+        if self._store:
+            self._store.refresh()
+        self._inner = {path: run for path, run in self._inner.items() if path.exists()}
+        for run in self._inner.values():
+            run.refresh()
+
+    def release(self) -> None:
+        """Let go of the points in memory. They are read again, from the cache, if asked for."""
+        self._store = None
+        for run in self._inner.values():
+            run.release()
+
+    def _read_side_files(self) -> None:
+        if self.is_journal:
+            # The status comes first: if the run ends in between, the events then say so.
+            self.status = files.read_json(self.path / files.STATUS) or {}
+            self.events = files.read_objects(self.path / files.EVENTS)
+            self.attempts = attempts_of(self.events, self.status, self.path)
+
+    def _forget(self, *cached: str) -> None:
+        for name in cached:
+            self.__dict__.pop(name, None)
+
+    # Its files
+
+    @cached_property
+    def writers(self) -> list["StoredRun"]:
+        """The named writers, whose series are the run's too."""
+        return self._journals_in(files.WRITERS)
+
+    @cached_property
+    def ranks(self) -> dict[int, "StoredRun"]:
+        """Each rank that has a journal. The main rank's is this one."""
+        others = self._journals_in(files.RANKS)
+        found = {int(run.path.name): run for run in others if run.path.name.isdecimal()}
+        main = self.attempts[-1].start.get("rank") if self.attempts else 0
+        return found | {main if isinstance(main, int) else 0: self}
+
+    @property
+    def parts(self) -> list["StoredRun"]:
+        """Itself and its writers."""
+        return [self, *self.writers]
+
+    @cached_property
+    def stamp(self) -> cache.Stamps:
+        """It changes with the parts' logs."""
+        return cache.stamps(path for part in self.parts for path in part.log.files())
+
+    def sources(self) -> list[Path]:
+        """The parts' logs and side files."""
+        sides = _SIDE_FILES if self.is_journal else ()
+        logs = [path for part in self.parts for path in part.log.files()]
+        return logs + [part.path / name for part in self.parts for name in sides]
+
+    def _journals_in(self, name: str) -> list["StoredRun"]:
+        # Most runs have no such folder, and this is the cheapest way to learn that.
+        if not (self.is_journal and os.access(f"{self.path}/{name}", os.F_OK)):
+            return []
+        folders = [path.parent for path in sorted(self.path.glob(f"{name}/*/{files.METRICS}"))]
+        self._inner |= {f: StoredRun(JournalLog(f)) for f in folders if f not in self._inner}
+        return [self._inner[folder] for folder in folders]
+
+    # What it says of itself
+
+    @cached_property
+    def metadata(self) -> Metadata:
+        def read() -> list[Any]:
+            known = self.store.manifest
+            total = int(known.total_steps) if known.total_steps else None
+            return [known.config, self._last_step(), total, known.damage, known.damaged]
+
+        return Metadata(*cache.remember(self.path, "metadata", self.stamp, read))
+
+    @property
+    def state(self) -> str:
+        return self.attempts[-1].state if self.attempts else "unknown"
+
+    @property
+    def tags(self) -> list[str]:
+        given = (attempt.start.get("tags") or () for attempt in self.attempts)
+        return list(dict.fromkeys(str(tag) for tags in given for tag in tags))
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        side = files.read_json(self.path / files.CONFIG) if self.attempts else None
+        if side is not None and "git_tag" not in side:
+            return side
+        # In the flat form the side file may be the user's own, so the journal's config wins.
+        return self.metadata.config or without_envelope(side or {})
+
+    @property
+    def step(self) -> int | None:
+        if not (self.attempts and (end := self.attempts[-1].end)):
+            return self.metadata.step
+        return step if isinstance(step := end.get("step"), int) else None
+
+    @property
+    def total_steps(self) -> int | None:
+        if not self.attempts:
+            return self.metadata.total_steps
+        totals = (event.get("total_steps") for event in reversed(self.events))
+        return next((total for total in totals if isinstance(total, int) and total > 0), None)
+
+    @cached_property
+    def goals(self) -> dict[str, Goal]:
+        """Those from `Run.define`."""
+        defined = (each for each in self.events_of("goal") if each.get("goal") in ("min", "max"))
+        return {str(event.get("key")): event["goal"] for event in defined}
+
+    def goal(self, key: str) -> Goal | None:
+        return self.goals.get(key) or meaning_of(key).goal
+
+    def events_of(self, kind: str) -> list[dict[str, Any]]:
+        """The parts' events of one type."""
+        return [event for part in self.parts for event in part.events if event.get("type") == kind]
+
+    @cached_property
+    def attempt_views(self) -> list[AttemptView]:
+        return [
+            AttemptView(attempt, lambda n=n: self._stretches[n])  # type: ignore[misc]
+            for n, attempt in enumerate(self.attempts)
+        ]
+
+    def damage(self) -> tuple[list[str], int]:
+        """The first faults of each file, and the number of all faults."""
+        each = [part.own_damage() for part in self.parts]
+        return [fault for faults, _ in each for fault in faults], sum(count for _, count in each)
+
+    def own_damage(self) -> tuple[list[str], int]:
+        """The same, without its writers'."""
+        known = self.store.manifest if self.is_journal else self.metadata
+        beside = self._folder_damage() if self.is_journal else []
+        return known.damage + beside, known.damaged + len(beside)
+
+    def _folder_damage(self) -> list[str]:
+        """What a crash or a full disk did to a journal's folder, apart from damaged lines."""
+        metrics, found = self.path / files.METRICS, []
+        if not self.attempts:
+            found.append(f"{self.path / files.EVENTS}: it has no start event")
+        ended = not self.attempts or self.attempts[-1].end  # else a torn line is normal
+        if ended and files.torn_tail(metrics)[1]:
+            found.append(f"{metrics}, line {self.store.manifest.seq + 1}: it is cut off")
+        for path in (self.path / files.STATUS, self.path / files.CONFIG):
+            if path.exists() and files.read_json(path) is None:
+                found.append(f"{path}: it is empty or damaged")
+        for gap in (event for event in self.events if event.get("type") == "gap"):
+            steps = f"steps {gap.get('first_step')} to {gap.get('last_step')}"
+            found.append(f"{metrics}, {steps}: {gap.get('records')} records could not be written")
+        return found
+
+    @cached_property
+    def _stretches(self) -> list[Stretch]:
+        return stretches([attempt.number for attempt in self.attempts], self.store)
+
+    def _last_step(self) -> int | None:
+        records = self.store.records()
+        if not self.attempts or not records["train"].any():
+            return records["step"].max()  # type: ignore[return-value]
+        seq, step = records.filter("train").select("seq", "step").row(-1)
+        rewinds = (mark for mark in self.store.manifest.marks if mark["type"] == "rewind")
+        later = [mark["step"] for mark in rewinds if mark["seq"] > seq]
+        return int(later[-1] if later else step)
+
+    # Its points
+
+    @property
+    def store(self) -> "Store":
+        """The points of its own log. The first use parses what the cache lacks."""
+        if self._store is None:
+            require("polars", "view")
+            from steplog.read.store import Store
+
+            _ = self.stamp  # taken first, so that nothing is remembered under a newer stamp
+            self._store = Store(self.log)
+            if count := self._store.manifest.damaged:
+                first = printable(self._store.manifest.damage[0], 1000)
+                logging.getLogger("steplog.damage").warning(
+                    "steplog: %d damaged record(s), the first in %s", count, first
+                )
+        return self._store
+
+    @property
+    def keys(self) -> list[str]:
+        """The parts' series, in the order in which they first appeared."""
+        seen = (part.store.manifest.first_seen for part in self.parts)
+        keys = (key for each in seen for key in sorted(each, key=each.__getitem__))
+        return list(dict.fromkeys(keys))
+
+    def points(self, key: str, *, raw: bool = False, writers: bool = True) -> "pl.DataFrame":
+        """A series with the store's columns, and `part` for the position of each point's log."""
+        stores = enumerate([part.store for part in (self.parts if writers else [self])])
+        from steplog.read.join import across_logs
+
+        found = {n: store for n, store in stores if key in store.manifest.first_seen}
+        return across_logs(found, key, raw=raw)
+
+    def numbers(self, key: str, *, writers: bool = True) -> "pl.DataFrame":
+        """The same, without the points that are objects."""
+        points = self.points(key, writers=writers)
+        return points.drop_nulls("value") if points["value"].null_count() else points
+
+    def object_types(self) -> dict[str, str]:
+        """For each series that holds objects, the type of its last one."""
+        found = {}
+        for part in self.parts:
+            rows = part.store.long().drop_nulls("object")
+            last = rows.group_by("key", maintain_order=True).last()
+            for key, text in last.select("key", "object").iter_rows():
+                fields = orjson.loads(text)
+                kind = fields.get("_type") if isinstance(fields, dict) else None
+                found[key] = kind if kind in ("image", "histogram", "table") else "text"
+        return found
+
+    def unpack(self, part: int, text: str) -> Any:
+        """The value of a point, from its `part` and `object`."""
+        value = orjson.loads(text)
+        return self.parts[part].log.unpack(value) if isinstance(value, dict) else value
+
+    # The last, lowest and highest point of each series of numbers
+
+    @cached_property
+    def stats(self) -> dict[str, Any]:
+        """By series. In a run of very many, an entry is None until `point` is asked for it.
+
+        Summarising thousands of series takes seconds, each time that the run has grown, while a
+        table needs only a few.
+        """
+        if self._kept_stats is not None:
+            return self._kept_stats
+        if len(keys := self.keys) <= _MOST_SUMMARISED:
+            return self._summarise()
+        numeric = set().union(*(part.store.numeric_keys() for part in self.parts))
+        return dict.fromkeys(key for key in keys if key in numeric)
+
+    def point(self, key: str, which: str) -> Point | None:
+        """A series' "last", "min" or "max"."""
+        entry = self.stats.get(key)
+        if entry is None and key in self.stats and (rows := self.numbers(key)).height:
+            entry = self.stats[key] = stats.of_series(rows)
+        return stats.point(entry, which) if entry else None
+
+    def summary(self) -> dict[str, float]:
+        """The last value of each series."""
+        if None in self.stats.values():
+            self.stats = self._summarise()
+        return {key: last.value for key in self.stats if (last := self.point(key, "last"))}
+
+    @property
+    def is_summarised(self) -> bool:
+        """Whether `stats` and `step` can be had without parsing."""
+        has_step = "metadata" in vars(self) or (self.attempts and self.attempts[-1].end)
+        has_step = has_step or cache.recall(self.path, "metadata", self.stamp)
+        return bool(has_step) and self._kept_stats is not None
+
+    @cached_property
+    def _kept_stats(self) -> dict[str, Any] | None:
+        """The writer's own, if they cover the whole journal, or else the cache's."""
+        own = None if self.writers else stats.of_status(self.status, cache.size_of(self.stamp))
+        return cache.recall(self.path, "stats", self.stamp) if own is None else own
+
+    def _summarise(self) -> dict[str, Any]:
+        def compute() -> dict[str, Any]:
+            numbers = ((key, self.numbers(key)) for key in self.keys)
+            return {key: stats.of_series(rows) for key, rows in numbers if rows.height}
+
+        self._kept_stats = dict(cache.remember(self.path, "stats", self.stamp, compute))
+        return self._kept_stats
+
+
+class Objects(Mapping[int, Any]):
+    """A series' objects by step. Each is read when it is asked for."""
+
+    def __init__(self, run: StoredRun, points: "pl.DataFrame") -> None:
+        self._run = run
+        self._packed: dict[int, tuple[int, str]] = {}
+        if "object" in points.columns:
+            rows = points.drop_nulls("object").select("step", "part", "object").iter_rows()
+            self._packed = {step: (part, text) for step, part, text in rows}
+
+    def path(self, step: int) -> Path | None:
+        """The file of an image or a table, or None if the object is inside the log."""
+        position, text = self._packed[step]
+        part, fields = self._run.parts[position], orjson.loads(text)
+        has_file = part.is_journal and isinstance(fields, dict) and "path" in fields
+        return part.path / fields["path"] if has_file else None
+
+    def __getitem__(self, step: int) -> Any:
+        return self._run.unpack(*self._packed[step])
+
+    def __contains__(self, step: object) -> bool:
+        return step in self._packed
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._packed)
+
+    def __len__(self) -> int:
+        return len(self._packed)

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import pickle
 import pty
 import termios
 import threading
@@ -118,6 +119,10 @@ def fit(bar, train, val=None, *, model=None, ckpt_path=None, others=(), **option
     fitter = trainer(bar, *others, **options)
     fitter.fit(model, train, val, ckpt_path=ckpt_path)
     return fitter
+
+
+def keep_a_copy(model, index):
+    model.copy = pickle.dumps(model.trainer.progress_bar_callback)
 
 
 def checkpoint(folder, batches, step):

@@ -1,13 +1,46 @@
-"""Where the classes went that a release's pickles and checkpoints name by their old modules."""
+"""What lets a release's pickles and checkpoints load: classes that moved, and their old insides."""
 
 import importlib
 import sys
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+_State = dict[str, Any]
+
+
+def _all_in(module: str, names: str) -> dict[str, str]:
+    return {name: f"{module}.{name}" for name in names.split()}
+
+
+_LIGHTNING = "integrations.lightning"
+
 # By old module, the new place of each class. Any other class of it is loaded as `Unused`.
 _MOVED: dict[str, dict[str, str]] = {
+    "compat.emoji_reporter": _all_in("compat.reporters", "EmojiProgressReporter"),
+    "compat.helpers": _all_in(
+        "compat.experiment", "TermColorFormatter get_gpu_info init_python_logging rank0"
+    ),
+    "compat.line_reporter": _all_in("compat.reporters", "ProgressReporter"),
+    "compat.pump": {"_closed": "compat.write_queue.closed_copy"},
+    "compat.tb_writer": _all_in("compat.tensorboard", "TBWriter resolve_log_dir resolve_log_dirs"),
+    "compat.tensorboard_logger": _all_in("compat.tensorboard", "TensorBoardLogger"),
+    "compat.tqdm_bar": _all_in("compat.reporters", "MyTQDMProgressBar"),
+    "integrations.handle": {"Handle": "integrations.base.LazyRun"},
+    "integrations.options": {},
+    "integrations.watches": {},
+    f"{_LIGHTNING}.checkpoints": {},
+    f"{_LIGHTNING}.follower": {"Follower": f"{_LIGHTNING}.callback.LoggerCallback"},
+    f"{_LIGHTNING}.plan": _all_in(f"{_LIGHTNING}.position", "Plan"),
+    f"{_LIGHTNING}.scribe": {},
+    f"{_LIGHTNING}.steps": _all_in(f"{_LIGHTNING}.callback", "Steps"),
+    f"{_LIGHTNING}.tracker": {
+        "Loop": f"{_LIGHTNING}.position.Loop",
+        "Tracker": f"{_LIGHTNING}.position.Position",
+    },
+    "progress.line": _all_in("compat.reporters", "LiveLine"),
+    "progress.printed": _all_in("progress.display", "Pace"),
     "read.attempts": {},
     "read.blocks": {},
     "read.contents": {},
@@ -26,6 +59,42 @@ _MOVED: dict[str, dict[str, str]] = {
         "SteplogError": "records.errors.SteplogError",
     },
 }
+
+
+def _upgrade_handle(lazy_run: Any, old: _State) -> None:
+    options, watches = vars(old.pop("_options")), vars(old.pop("_watches"))
+    old["warnings"], old["_kept"] = old.pop("problems"), old.pop("_spared")
+    old |= {"_options": options["given"], "_unopened_sinks": options["_unopened_sinks"]}
+    vars(lazy_run).update(old, _models=watches["_models"], _models_trained=watches["served"])
+
+
+def _upgrade_follower(callback: Any, old: _State) -> None:
+    callback.__init__(old["_handle"], old["scribe"].steps)
+
+
+# By old name, what makes an object of the new class from the attributes of an old one.
+_UPGRADES = {"Handle": _upgrade_handle, "Follower": _upgrade_follower}
+
+
+def renaming(**new_names: str) -> Callable[[Any, _State], None]:
+    """A `__setstate__` for a class whose attributes have been renamed, from old to new."""
+
+    def set_state(self: Any, state: _State) -> None:
+        # A subclass may have taken an old name for an attribute of its own.
+        due = {old: new for old, new in new_names.items() if new not in state}
+        vars(self).update({due.get(name, name): value for name, value in state.items()})
+
+    return set_state
+
+
+def _upgrading(new: type, upgrade: Callable[[Any, _State], None]) -> type:
+    """A class whose objects turn into `new` ones when pickle gives them their attributes."""
+
+    def set_state(self: Any, state: _State) -> None:
+        self.__class__ = new
+        upgrade(self, state)
+
+    return type(new.__name__, (new,), {"__setstate__": set_state})
 
 
 class Unused:
@@ -49,7 +118,8 @@ class _OldModules:
         def find(name: str) -> Any:
             if name in places:
                 path, _, own = places[name].rpartition(".")
-                return getattr(importlib.import_module(f"steplog.{path}"), own)
+                new = getattr(importlib.import_module(f"steplog.{path}"), own)
+                return _upgrading(new, _UPGRADES[name]) if name in _UPGRADES else new
             if name.lstrip("_")[:1].isupper():
                 return Unused
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")

@@ -17,8 +17,7 @@ from lightning.fabric.utilities import AttributeDict
 from omegaconf import OmegaConf
 from support import python
 
-from steplog.compat import DLLogger, DLLoggerParams, MyTQDMProgressBar, pump
-from steplog.sinks.dllogger import DLLoggerSink
+from steplog.compat import DLLogger, DLLoggerParams, MyTQDMProgressBar, dllogger, write_queue
 
 pytestmark = quiet
 
@@ -114,15 +113,15 @@ def test_a_closed_stdout_costs_the_file_nothing(file, monkeypatch):
 
 
 def test_a_stuck_disk_holds_up_one_save_only(logger, file, monkeypatch):
-    freed, send = threading.Event(), DLLoggerSink._send
-    monkeypatch.setattr(DLLoggerSink, "_send", lambda *args: freed.wait() and send(*args))
-    monkeypatch.setattr(pump, "STUCK_AFTER", 0.2)
+    freed, send = threading.Event(), dllogger._append
+    monkeypatch.setattr(dllogger, "_append", lambda *args: freed.wait() and send(*args))
+    monkeypatch.setattr(write_queue, "STUCK_AFTER", 0.2)
     began = time.monotonic()
     for step in range(100):
         logger.log_metrics({"x": 1}, step)
         logger.save()
     assert time.monotonic() - began < 5
-    monkeypatch.setattr(pump, "STUCK_AFTER", 60)
+    monkeypatch.setattr(write_queue, "STUCK_AFTER", 60)
     freed.set()
     logger.save()
     assert len(records(file)) == 100

@@ -7,7 +7,7 @@ from stores import scalars
 from support import python
 
 from steplog import compat
-from steplog.compat import pump
+from steplog.compat import write_queue
 from steplog.records.warnings import Warnings
 
 
@@ -89,20 +89,22 @@ def test_a_slow_destination_slows_the_caller_and_loses_nothing():
         time.sleep(0.002)
         written.extend(items)
 
-    slow = pump.Pump("slow", write, lambda state: None, Warnings())
+    slow = write_queue.WriteQueue("slow", write, lambda state: None, Warnings())
     for item in range(100):
-        slow.put(item, pump.CAPACITY // 4)
+        slow.put(item, write_queue.CAPACITY // 4)
         assert item - len(written) < 4
     slow.close()
     assert written == list(range(100))
 
 
 def test_a_stuck_destination_drops_records_and_counts_them(monkeypatch, warnings):
-    monkeypatch.setattr(pump, "STUCK_AFTER", 0.1)
+    monkeypatch.setattr(write_queue, "STUCK_AFTER", 0.1)
     gate = threading.Event()
-    stuck = pump.Pump("stuck", lambda items: gate.wait(), lambda state: None, Warnings())
+    stuck = write_queue.WriteQueue(
+        "stuck", lambda items: gate.wait(), lambda state: None, Warnings()
+    )
     for item in range(100):
-        stuck.put(item, pump.CAPACITY // 4)
+        stuck.put(item, write_queue.CAPACITY // 4)
     stuck.close()
     gate.set()
     assert (stuck.dropped, warnings()[-1]) == (96, "steplog: stuck dropped 100 records")

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-import torch
-from accelerate import Accelerator
 from support import points
+from trainings import accelerate_loop
 
 import steplog
 from steplog.integrations.accelerate import SteplogTracker
@@ -10,22 +9,7 @@ from steplog.integrations.accelerate import SteplogTracker
 
 def train(folder, steps, mark, restore=False):
     tracker = SteplogTracker(folder / "runs", system=False)
-    accelerator = Accelerator(cpu=True, log_with=tracker)
-    model = torch.nn.Linear(1, 1)
-    model, optimizer = accelerator.prepare(model, torch.optim.SGD(model.parameters(), 0.1))
-    accelerator.register_for_checkpointing(tracker)
-    accelerator.init_trackers("project", config={"dtype": torch.bfloat16, "layers": [1, None]})
-    if restore:
-        accelerator.load_state(folder / "state")
-    for step in steps:
-        loss = model(torch.ones(1)).square().sum()
-        accelerator.backward(loss)
-        optimizer.step()
-        optimizer.zero_grad()
-        accelerator.log({"loss": loss, "mark": mark}, step=step)
-        if step == 2:
-            accelerator.save_state(folder / "state")
-    return accelerator
+    return accelerate_loop(folder, tracker, steps, mark, restore)
 
 
 def test_a_training_is_logged(tmp_path):

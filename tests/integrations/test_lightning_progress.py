@@ -5,11 +5,23 @@ import sys
 import threading
 
 import pytest
-from fits import PACKAGES, Model, Sized, Terminal, Unsized, checkpoint, console, fit, quiet, trainer
+from fits import (
+    PACKAGES,
+    Model,
+    Sized,
+    Terminal,
+    Unsized,
+    checkpoint,
+    console,
+    fit,
+    keep_a_copy,
+    quiet,
+    trainer,
+)
 from support import eventually
 
 from steplog.integrations.lightning.progress import SteplogProgress
-from steplog.progress.printed import as_line
+from steplog.progress.display import as_line
 
 pytestmark = quiet
 
@@ -24,10 +36,6 @@ class Recording(SteplogProgress):
     def _show_batch(self, loop):
         super()._show_batch(loop)
         self.frames.append(as_line(self._snapshot()).partition("] ")[2].strip())
-
-
-def keep_a_copy(model, index):
-    model.copy = pickle.dumps(model.trainer.progress_bar_callback)
 
 
 def drawing():
@@ -149,9 +157,8 @@ def test_one_package_is_enough(capsys, monkeypatch, package, absent):
     home = "steplog.integrations.lightning"
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, absent, None)
-        for name in ("tracked", "progress"):
-            patch.delitem(sys.modules, f"{home}.{name}")
-            patch.delattr(sys.modules[home], name)
+        patch.delitem(sys.modules, f"{home}.progress")
+        patch.delattr(sys.modules[home], "progress")
         bar = importlib.import_module(f"{home}.progress").SteplogProgress()
     assert not isinstance(bar, PACKAGES[absent].Callback)
     fit(bar, 2, package=package)

@@ -1,29 +1,18 @@
 import math
 
 import pytest
-import torch
 from support import points
-from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
+from trainings import TEXT, transformers_trainer
 
 import steplog
 from steplog.integrations.transformers import SteplogCallback
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*pin_memory")
-TEXT = [{"input_ids": torch.arange(4), "labels": torch.arange(4)}] * 8
 
 
 def trainer(folder, *, logged=True, **changes):
-    config = GPT2Config(vocab_size=8, n_positions=4, n_embd=8, n_layer=1, n_head=1)
-    config.bos_token_id = config.eos_token_id = 0
-    settings = {"max_steps": 6, "logging_steps": 1, "save_steps": 2, "eval_steps": 2}
-    settings |= {"eval_strategy": "steps", "use_cpu": True, "disable_tqdm": True}
-    return Trainer(
-        GPT2LMHeadModel(config),
-        TrainingArguments(folder / "out", **settings | changes),
-        train_dataset=TEXT,
-        eval_dataset=TEXT,
-        callbacks=[SteplogCallback(folder / "runs", system=False)] if logged else [],
-    )
+    callbacks = [SteplogCallback(folder / "runs", system=False)] if logged else []
+    return transformers_trainer(folder, *callbacks, **changes)
 
 
 def test_train_evaluate_and_predict_are_one_run_with_the_trainers_numbers(tmp_path):

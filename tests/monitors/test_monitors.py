@@ -5,7 +5,7 @@ from support import eventually, lines
 
 import steplog
 from steplog.monitors import gpu
-from steplog.monitors.container import Memory, limited_memory
+from steplog.monitors.system import Memory, limited_memory
 
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import steplog
-from steplog.monitors.peaks import dense_peak
+from steplog.monitors.throughput import dense_peak
 
 
 class Clock:

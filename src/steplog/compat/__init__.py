@@ -3,27 +3,37 @@
 from typing import TYPE_CHECKING
 
 from steplog.compat.dllogger_params import DLLoggerParams
-from steplog.compat.experiment import CompositeLogger, ExperimentLogger
-from steplog.compat.helpers import TermColorFormatter, get_gpu_info, init_python_logging, rank0
+from steplog.compat.experiment import (
+    CompositeLogger,
+    ExperimentLogger,
+    TermColorFormatter,
+    get_gpu_info,
+    init_python_logging,
+    rank0,
+)
 from steplog.compat.metrics_logger import MetricsLogger, _get_git_info, get_git_info
-from steplog.compat.tb_writer import TBWriter, resolve_log_dir, resolve_log_dirs
-from steplog.compat.tensorboard_logger import TensorBoardLogger
+from steplog.compat.tensorboard import (
+    TBWriter,
+    TensorBoardLogger,
+    resolve_log_dir,
+    resolve_log_dirs,
+)
 from steplog.compat.wandb_logger import WandBLogger
 from steplog.records.lazy import lazy_names
 from steplog.run.folder import random_slug
 
 if TYPE_CHECKING:
     from steplog.compat.dllogger import DLLogger as DLLogger
-    from steplog.compat.emoji_reporter import EmojiProgressReporter as EmojiProgressReporter
-    from steplog.compat.line_reporter import ProgressReporter as ProgressReporter
-    from steplog.compat.tqdm_bar import MyTQDMProgressBar as MyTQDMProgressBar
+    from steplog.compat.reporters import EmojiProgressReporter as EmojiProgressReporter
+    from steplog.compat.reporters import MyTQDMProgressBar as MyTQDMProgressBar
+    from steplog.compat.reporters import ProgressReporter as ProgressReporter
 
 # These subclass Lightning's classes. They load on first use, and `import *` leaves them out.
 _ON_LIGHTNING = {
     "DLLogger": "dllogger",
-    "EmojiProgressReporter": "emoji_reporter",
-    "MyTQDMProgressBar": "tqdm_bar",
-    "ProgressReporter": "line_reporter",
+    "EmojiProgressReporter": "reporters",
+    "MyTQDMProgressBar": "reporters",
+    "ProgressReporter": "reporters",
 }
 
 __all__ = [

@@ -1,5 +1,6 @@
 """DLLogger: a Lightning logger in NVIDIA's format."""
 
+import functools
 import math
 import os
 import time
@@ -7,21 +8,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from steplog.codecs.dllogger import PARAMETER, console_line
-from steplog.compat.helpers import on_rank0
-from steplog.compat.pump import Pump
+from steplog import moved
+from steplog.codecs.dllogger import PARAMETER, console_line, log_line
+from steplog.compat.experiment import on_rank0
+from steplog.compat.write_queue import WriteQueue
 from steplog.integrations.lightning.bases import bases
+from steplog.journal import files
 from steplog.progress import console
 from steplog.records import arrays
 from steplog.records.names import leaves
 from steplog.records.plain import Plain
 from steplog.records.redact import Redactor
-from steplog.records.types import MetricRecord, Record
 from steplog.records.warnings import Warnings
-from steplog.sinks.base import RunInfo
-from steplog.sinks.dllogger import DLLoggerSink
-
-_BYTES_PER_VALUE = 100
 
 
 class _Data(Plain):
@@ -51,11 +49,15 @@ class DLLogger(*bases("loggers.Logger")):  # type: ignore[misc]
         self._file = Path(json_file).expanduser().absolute() if json_file else None
         self._started = time.time()
         self._warnings = Warnings()
-        self._pump: Pump[Record] | None = None
+        self._queue: WriteQueue[str] | None = None
         if not on_rank0():
             return
         if self._file:
-            self._sink(self._file)._connect()
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            whole, torn = files.torn_tail(self._file)
+            if torn:
+                os.truncate(self._file, whole)
+            _append(self._file, [])
         elif not stdout:
             self._warn("it has neither stdout nor a json_file, and logs nothing")
 
@@ -81,19 +83,21 @@ class DLLogger(*bases("loggers.Logger")):  # type: ignore[misc]
 
     def save(self) -> None:
         """Wait until the records are with the operating system, unless the disk is stuck."""
-        if self._pump and not self._pump.stuck:
-            self._pump.flush()
+        if self._queue and not self._queue.stuck:
+            self._queue.flush()
 
     def finalize(self, status: str) -> None:
         """Write the rest. Logging may go on afterwards, as in a test after a fit."""
-        pump, self._pump = self._pump, None
-        if pump:
-            pump.close()
+        queue, self._queue = self._queue, None
+        if queue:
+            queue.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        """A spawned rank 0 appends through a pump of its own, after what was logged here."""
+        """A spawned rank 0 appends through a queue of its own, after what was logged here."""
         self.save()
-        return vars(self) | {"_pump": None}
+        return vars(self) | {"_queue": None}
+
+    __setstate__ = moved.renaming(_problems="_warnings", _pump="_queue")
 
     def _fields(self, source: Any) -> dict[str, Any]:
         tree = _Data(self._warn).convert(source)
@@ -104,34 +108,26 @@ class DLLogger(*bases("loggers.Logger")):  # type: ignore[misc]
     def _log(self, step: Any, data: dict[str, Any]) -> None:
         now = time.time()
         if data and self._stdout:
-            # Not through the pump: a console that is stuck must not hold up the file.
+            # Not through the queue: a console that is stuck must not hold up the file.
             console.write(console_line(now, step, data, {}), "stdout")
         if data and self._file:
-            if not (self._pump and self._pump.is_open):  # a fork leaves its copy closed
-                send = self._sink(self._file)._send
+            if not (self._queue and self._queue.is_open):  # a fork leaves its copy closed
+                send = functools.partial(_append, self._file)
                 name = f"DLLogger's {self._file}"
-                self._pump = Pump(name, send, lambda state: None, self._warnings, batch=256)
-            record = MetricRecord(0, now, now - self._started, "train", step, data)
-            self._pump.put(record, _BYTES_PER_VALUE * len(data))
-
-    def _sink(self, file: Path) -> DLLoggerSink:
-        """The sink with no journal behind it. It is never opened, so it keeps no cursor."""
-        sink = DLLoggerSink(file)
-        sink._run = RunInfo(
-            name=self.name,
-            id="",
-            dir=file.parent,
-            writer=None,
-            attempt=1,
-            started=self._started,
-            tags=(),
-            config={},
-            state="running",
-            resumed=False,
-            history=lambda: iter(()),
-            warn=self._warn,
-        )
-        return sink
+                self._queue = WriteQueue(name, send, lambda state: None, self._warnings, batch=256)
+            line = log_line(now, now - self._started, step, data)
+            self._queue.put(line, len(line))
 
     def _warn(self, message: str) -> None:
         self._warnings.report(message, f"DLLogger: {message}")
+
+
+def _append(path: Path, lines: list[str]) -> None:
+    with path.open("ab", buffering=0) as file:
+        before, data = file.tell(), "".join(lines).encode()
+        try:
+            while data:
+                data = data[file.write(data) :]
+        except OSError:
+            file.truncate(before)  # all of them are written again
+            raise

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from steplog.compat.pump import Pump
+from steplog import moved
+from steplog.compat.write_queue import WriteQueue
 from steplog.records import arrays
 from steplog.records.errors import describe
 from steplog.records.histogram import Histogram
@@ -34,7 +35,11 @@ class EventWriter:
             folder.append(b"".join(events))
 
         name = f"TensorBoard in {self.log_dir}"
-        self._pump = Pump(name, write, lambda state: folder.close(), self._warnings, batch=256)
+        self._queue = WriteQueue(
+            name, write, lambda state: folder.close(), self._warnings, batch=256
+        )
+
+    __setstate__ = moved.renaming(_problems="_warnings", _pump="_queue")
 
     def add_scalar(
         self,
@@ -84,11 +89,11 @@ class EventWriter:
 
     def flush(self) -> None:
         """Wait until all that was added is in the file."""
-        self._pump.flush()
+        self._queue.flush()
 
     def close(self) -> None:
         """Flush and close. Closing again does nothing."""
-        self._pump.close()
+        self._queue.close()
 
     def _add(self, tag: Any, make: Callable[[], Any], step: Any, walltime: float | None) -> None:
         from steplog.sinks.tensorboard import summaries
@@ -106,7 +111,7 @@ class EventWriter:
             raise_if_from_handler(error)
             self._warnings.report(name, f"{name!r} is left out of TensorBoard ({describe(error)})")
         else:
-            self._pump.put(event, len(event) + 100)
+            self._queue.put(event, len(event) + 100)
 
     def _warn(self, message: str) -> None:
         self._warnings.report(message, message)

@@ -1,15 +1,27 @@
-"""The interface of the experiment loggers, and the logger that holds several."""
+"""The experiment loggers' interface, the logger that holds several, and their helpers."""
 
+import functools
+import importlib
+import logging.config
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
 
-from steplog.compat.helpers import on_rank0
+from steplog import moved
+from steplog.monitors.gpu import GIB
 from steplog.records.errors import describe, require
 from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.redact import Redactor
 from steplog.records.warnings import Warnings
+from steplog.run.pylog import ColorFormatter
+from steplog.run.ranks import detect
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_RANK_WARNINGS = Warnings()
 
 
 class ExperimentLogger(ABC):
@@ -53,6 +65,8 @@ class CompositeLogger(ExperimentLogger):
                 logger = self._guarded(name, "start", instantiate, entry)
                 self.loggers |= {} if logger is None else {name: logger}
 
+    __setstate__ = moved.renaming(_problems="_warnings")
+
     def log_scalar(self, tag: str, value: Any, step: int) -> None:
         self._forward("log_scalar", tag, value, step)
 
@@ -81,3 +95,70 @@ class CompositeLogger(ExperimentLogger):
                 (name, action), f"the logger {name} failed to {action} ({describe(error)})"
             )
             return None
+
+
+def on_rank0() -> bool:
+    """Whether this process is rank 0 at this moment."""
+    me = detect(lambda message: _RANK_WARNINGS.report(message, message))
+    if me.number and me.source == "SLURM_PROCID":
+        _RANK_WARNINGS.inform(
+            "slurm",
+            f"SLURM_PROCID makes this rank {me.number}, which logs nothing; "
+            "if the tasks are independent runs, set RANK=0",
+        )
+    return me.number == 0
+
+
+def rank0(func: Callable[P, R]) -> Callable[P, R | None]:
+    """Run `func` on rank 0 only, judged at each call. Elsewhere the result is None."""
+
+    @functools.wraps(func)
+    def on_rank0_only(*args: P.args, **kwargs: P.kwargs) -> R | None:
+        return func(*args, **kwargs) if on_rank0() else None
+
+    return on_rank0_only
+
+
+class TermColorFormatter(ColorFormatter):
+    """Colours a line by its level, white unless `log_colors` says otherwise, on terminals only."""
+
+    other_levels = "white"
+
+
+def init_python_logging(config: Any, rank: int = 0, base_filename: str = "train") -> None:
+    """Fill in `config.logging.python` and hand it to `dictConfig`. Without it, do nothing."""
+    omegaconf = require("omegaconf", "hydra")
+    if not omegaconf.OmegaConf.is_config(config):
+        config = omegaconf.OmegaConf.create(config)
+    node = omegaconf.OmegaConf.select(config, "logging.python")
+    if node is None:
+        return
+    with omegaconf.read_write(node), omegaconf.open_dict(node):
+        node.output, node.rank, node.base_filename = config.get("output", "."), rank, base_filename
+    setup = omegaconf.OmegaConf.to_container(node, resolve=True)
+    if setup.get("rank0_only") and rank != 0:
+        setup["handlers"] = {}
+        for logger in (setup.get("root") or {}, *(setup.get("loggers") or {}).values()):
+            logger["handlers"] = []
+    for handler in (setup.get("handlers") or {}).values():
+        if "filename" in handler:
+            Path(handler["filename"]).parent.mkdir(parents=True, exist_ok=True)
+    logging.config.dictConfig(setup)
+    # dictConfig disables the loggers that exist by default, and warnings must not be lost.
+    logging.getLogger("steplog").disabled = False
+
+
+def get_gpu_info() -> str:
+    """CUDA's version, each GPU, and the current device; or that CUDA is not available."""
+    try:
+        torch = importlib.import_module("torch")
+    except ImportError:
+        return "CUDA is not available: PyTorch is not installed."
+    if not torch.cuda.is_available():
+        return "CUDA is not available."
+    lines = [f"CUDA version: {torch.version.cuda}"]
+    for index in range(torch.cuda.device_count()):
+        gpu = torch.cuda.get_device_properties(index)
+        memory, capability = f"{gpu.total_memory / GIB:.1f} GiB", f"{gpu.major}.{gpu.minor}"
+        lines.append(f"GPU {index}: {gpu.name}, {memory}, compute capability {capability}")
+    return "\n".join([*lines, f"Current device: {torch.cuda.current_device()}"])

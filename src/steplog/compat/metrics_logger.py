@@ -1,31 +1,34 @@
 """MetricsLogger: JSONL with baseline fields, in a folder that is a steplog run."""
 
 import contextlib
+import math
 import os
 import time
 from collections.abc import Mapping
+from numbers import Integral, Real
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
-from steplog.compat.flat import flat_fields
+from steplog import moved
 from steplog.journal import files
 from steplog.journal.writer import Journal
 from steplog.monitors import gpu
 from steplog.monitors.system import SystemMonitor
+from steplog.records import arrays
 from steplog.records.config import capture_config, merge
 from steplog.records.decode import CONFIG_ENVELOPE
 from steplog.records.interrupts import raise_if_from_handler
-from steplog.records.names import stored_kind
-from steplog.records.plain import key_text
+from steplog.records.names import leaves, stored_key, stored_kind
+from steplog.records.plain import Plain, key_text
 from steplog.records.redact import Redactor
 from steplog.records.warnings import Warnings
 from steplog.run import arguments, folder, provenance
 from steplog.run.ranks import detect
 from steplog.run.recorder import Recorder
-from steplog.run.run import Run, Writing
 from steplog.run.start import start_fields
 from steplog.run.threads import Threads
+from steplog.run.writing import Writing
 
 _SAMPLE_LASTS = 1.0
 _RESOURCES = {
@@ -74,7 +77,8 @@ class MetricsLogger:
         self.metrics_path = self.path = self.run_dir / files.METRICS
         recorder = Recorder(journal, None, redactor, warnings)
         threads = Threads(journal, recorder, self.run_dir, warnings)
-        self._run = Run(self.run_dir, 0, True, warnings, Writing(recorder, threads, None, redactor))
+        self._writing = Writing(warnings, redactor)
+        self._writing.begin(self.run_dir.name, recorder, threads)
         threads.add_sampler()
         self._origin = journal.origin
         self._config: dict[str, Any] | None = {}  # None once config.json is the user's own
@@ -83,7 +87,7 @@ class MetricsLogger:
 
     def log_config(self, /, **fields: Any) -> None:
         """Add a config record with these fields at its top level."""
-        if recorder := self._run._active():
+        if recorder := self._writing.active():
             own = self._captured(fields)
             if self._config is not None:
                 self._config = merge(self._config, own)
@@ -97,8 +101,8 @@ class MetricsLogger:
         self._config = None
         origin = {key: value for key, value in self._origin.items() if key != "hostname"}
         content = files.indented(self._captured(fields) | origin)
-        if self._run._recorder:
-            self._run._recorder.journal.store(files.CONFIG, content)
+        if recorder := self._writing.recorder:
+            recorder.journal.store(files.CONFIG, content)
         else:  # final results are often written after the close
             files.replace(self.run_dir / files.CONFIG, content)
         return self.run_dir / files.CONFIG
@@ -120,7 +124,7 @@ class MetricsLogger:
         include_resources: bool = True,
     ) -> None:
         """Add a record of any type. A `step` or `epoch` in `metrics` wins over the argument."""
-        if not (recorder := self._run._active()):
+        if not (recorder := self._writing.active()):
             return
         if not isinstance(metrics, Mapping):
             self._warnings.report("metrics", f"log takes a mapping, not {type(metrics).__name__}")
@@ -137,12 +141,12 @@ class MetricsLogger:
             else:
                 head["step"] = whole
         resources = self._resources.recent(self._device) if include_resources else {}
-        fields = flat_fields(values, self._warnings)
+        fields = _flat_fields(values, self._warnings)
         recorder.log_flat(head | fields | {k: v for k, v in resources.items() if k not in fields})
 
     def close(self) -> None:
         """End the run. Closing again does nothing."""
-        self._run.close()
+        self._writing.close(self._writing.current_error())
 
     def __enter__(self) -> Self:
         return self
@@ -153,7 +157,15 @@ class MetricsLogger:
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
-        self._run.__exit__(kind, error, trace)
+        self._writing.close(error)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_writing": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy knows its folder, and adds no line."""
+        moved.renaming(_problems="_warnings")(self, state)
+        self._writing = Writing.of_copy()
 
     def _captured(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         """A field of the envelope's name is the envelope's, or else moves to `user/`."""
@@ -163,6 +175,40 @@ class MetricsLogger:
             for key, value in config.items()
             if key not in CONFIG_ENVELOPE or value != self._origin[key]
         }
+
+
+class _Flat(Plain):
+    """As for a config, but NaN is null, one-element tensors are numbers, objects are text."""
+
+    nonfinite: dict[str, str]
+
+    def _convert(self, value: Any, path: str) -> Any:
+        if arrays.is_array(value) and math.prod(value.shape) == 1:
+            value = arrays.only_item(value)
+        if isinstance(value, Integral) and not -(2**63) <= int(value) < 2**63:
+            value = float(value)
+        if isinstance(value, Real) and not math.isfinite(value):
+            self.nonfinite[path] = str(float(value))
+            return None
+        known = isinstance(value, Real | str | Mapping | list | tuple | None)
+        return super()._convert(value if known or arrays.is_array(value) else str(value), path)
+
+
+def _flat_fields(metrics: Mapping[Any, Any], warnings: Warnings) -> dict[str, Any]:
+    """JSON fields that collide with no envelope field, with `_nonfinite` if it is needed."""
+    flat = _Flat(lambda complaint: warnings.report(complaint, f"a value is left out: {complaint}"))
+    flat.nonfinite = {}
+    tree = flat.convert(metrics)
+    fields, nonfinite = {}, {}
+    for key, value in tree.items() if isinstance(tree, dict) else ():
+        name = stored_key(key)
+        if isinstance(value, dict) and "_type" in value:  # it would be read as media
+            value["user/_type"] = value.pop("_type")
+        fields[name] = value
+        for path, leaf in leaves({key: value}):
+            if leaf is None and path in flat.nonfinite:
+                nonfinite[name + path[len(key) :]] = flat.nonfinite[path]
+    return {**fields, "_nonfinite": nonfinite} if nonfinite else fields
 
 
 class _Resources:

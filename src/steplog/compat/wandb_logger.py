@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from steplog import moved
 from steplog.compat.event_writer import as_image
-from steplog.compat.experiment import ExperimentLogger
-from steplog.compat.helpers import on_rank0
-from steplog.compat.pump import Pump
+from steplog.compat.experiment import ExperimentLogger, on_rank0
+from steplog.compat.write_queue import WriteQueue
 from steplog.journal import files
 from steplog.records import arrays
 from steplog.records.config import capture_config
@@ -36,7 +36,7 @@ class WandBLogger(ExperimentLogger):
     """
 
     def __init__(self, **kwargs: Any) -> None:
-        self._pump: Pump[_Row] | None = None
+        self._queue: WriteQueue[_Row] | None = None
         self._warnings = Warnings()
         arguments = options.plain_arguments(kwargs)
         self._watch = bool(arguments.pop("watch_model", False))
@@ -57,8 +57,12 @@ class WandBLogger(ExperimentLogger):
         self._redact(arguments)
         run = wandb.init(**arguments)
         write = _History(run, self._warn).write
-        self._pump = Pump("W&B", write, lambda state: run.finish(exit_code(state)), self._warnings)
+        self._queue = WriteQueue(
+            "W&B", write, lambda state: run.finish(exit_code(state)), self._warnings
+        )
         exits.register_last()
+
+    __setstate__ = moved.renaming(_problems="_warnings", _pump="_queue")
 
     def _redact(self, arguments: dict[str, Any]) -> None:
         redactor = Redactor()
@@ -76,7 +80,7 @@ class WandBLogger(ExperimentLogger):
 
     def log(self, data: Mapping[str, Any], step: int) -> None:
         """Numbers, tensors and W&B's own objects. The step may go back, as after a restart."""
-        if self._pump is None or not on_rank0():
+        if self._queue is None or not on_rank0():
             return
         values, axis = {}, None
         for key, value in (*data.items(), (None, step)):
@@ -88,18 +92,18 @@ class WandBLogger(ExperimentLogger):
             except Exception as error:  # noqa: BLE001 - a value runs its own code
                 raise_if_from_handler(error)
                 self._warn(f"{key or 'the step'!r} is left out ({describe(error)})")
-        self._pump.put((axis, values), _ROW_BYTES)
+        self._queue.put((axis, values), _ROW_BYTES)
         # The caller may use wandb.log or wandb.finish next, so the row must be there first.
-        if not self._pump.stuck:
-            self._pump.flush()
+        if not self._queue.stuck:
+            self._queue.flush()
 
     def watch_model(self, model: Any) -> None:
-        if self._watch and self._pump:
+        if self._watch and self._queue:
             sys.modules["wandb"].watch(model)
 
     def close(self) -> None:
-        if self._pump:
-            self._pump.close()
+        if self._queue:
+            self._queue.close()
 
     def _warn(self, message: str) -> None:
         self._warnings.report(message, f"W&B: {message}")

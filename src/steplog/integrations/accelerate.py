@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from steplog.integrations.handle import Handle
+from steplog.integrations.base import Integration
 from steplog.records.errors import require
 from steplog.records.image import Image
 from steplog.run.run import Run
@@ -14,7 +14,7 @@ __all__ = ["SteplogTracker"]
 _GeneralTracker: Any = require("accelerate.tracking", "transformers").GeneralTracker
 
 
-class SteplogTracker(_GeneralTracker):  # type: ignore[misc]
+class SteplogTracker(Integration, _GeneralTracker):  # type: ignore[misc]
     """Pass it to `Accelerator(log_with=...)`. Other arguments go to `steplog.init`.
 
     After `accelerator.register_for_checkpointing(tracker)`, `load_state` continues the
@@ -32,25 +32,25 @@ class SteplogTracker(_GeneralTracker):  # type: ignore[misc]
             raise ValueError(
                 "Accelerate calls a tracker on rank 0 only, so no other rank can write"
             )
-        self._handle = Handle(dir, name, init_arguments)
+        super().__init__(dir, name, **init_arguments)
         self._step: int | None = None
         self._rewind_to: int | None = None
         self._started = False
 
     @property
     def tracker(self) -> Run:
-        """The run, for anything else that you want to log. Asking for it opens it."""
-        return self._handle.open()
+        """Accelerate's name for `run`."""
+        return self.run
 
     def start(self) -> None:
         self._started = True
 
     def store_init_configuration(self, values: Any) -> None:
-        self._handle.log_config(values)
+        self._lazy_run.log_config(values)
 
     def log(self, values: Mapping[str, Any], step: int | None = None, **kwargs: Any) -> None:
         """`log_kwargs={"steplog": {"kind": "val"}}` sets the kind."""
-        run, kind, restored = self.tracker, kwargs.get("kind", "train"), self._rewind_to
+        run, kind, restored = self.run, kwargs.get("kind", "train"), self._rewind_to
         if restored is not None and kind == "train":
             self._rewind_to = None
             run.rewind(restored)
@@ -65,13 +65,13 @@ class SteplogTracker(_GeneralTracker):  # type: ignore[misc]
 
     def finish(self) -> None:
         if self._started:
-            self._step, self._started = self.tracker.step, False
-        self._handle.close()
+            self._step, self._started = self.run.step, False
+        self._lazy_run.close()
 
     def state_dict(self) -> dict[str, Any]:
-        step = self.tracker.step if self._started else self._step
+        step = self.run.step if self._started else self._step
         step = step if self._rewind_to is None else self._rewind_to
-        return self._handle.stamp() | {"step": -1 if step is None else step}
+        return self._lazy_run.checkpoint_state() | {"step": -1 if step is None else step}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._rewind_to = state["step"] if self._handle.restore(state) else None
+        self._rewind_to = state["step"] if self._lazy_run.restore(state) else None

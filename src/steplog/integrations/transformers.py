@@ -1,56 +1,38 @@
 """steplog for the Transformers `Trainer`."""
 
 import math
-import os
 from typing import Any
 
-from steplog.integrations.handle import Handle
+from steplog.integrations.base import CHECKPOINT_KEY, Integration
 from steplog.records.errors import require
-from steplog.run.run import Run
 
 __all__ = ["SteplogCallback"]
 
 _TrainerCallback: Any = require("transformers", "transformers").TrainerCallback
-_STAMP = "steplog"
 
 
-class SteplogCallback(_TrainerCallback):  # type: ignore[misc]
+class SteplogCallback(Integration, _TrainerCallback):  # type: ignore[misc]
     """Logs what the Trainer logs, at its `global_step`. Other arguments go to `steplog.init`.
 
     `resume_from_checkpoint` continues the checkpoint's run, and rewinds it.
     """
 
-    def __init__(
-        self, dir: str | os.PathLike[str] = "runs", name: str | None = None, **init_arguments: Any
-    ) -> None:
-        self._handle = Handle(dir, name, init_arguments)
-        self._training = self._alerted = False
-
-    @property
-    def run(self) -> Run:
-        """The run, for anything else that you want to log. Asking for it opens it."""
-        return self._handle.open()
+    _training = _alerted = False
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        handle = self._handle
         if self._training:  # the Trainer has no hook for an exception
-            handle.close("interrupted")
-        resumed = state.global_step > 0
-        restored = resumed and handle.restore(state.stateful_callbacks.get(_STAMP))
-        if handle.trained and not restored:
-            handle.start_afresh()
+            self._lazy_run.close("interrupted")
         self._training, self._alerted = True, False
-        handle.open_for_training()
-        handle.note_training()
-        if restored:
-            self.run.rewind(state.global_step)
-        handle.expect(state.max_steps)
-        self.run.log_config(_config(args, state, kwargs.get("model")))
+        saved = state.stateful_callbacks.get(CHECKPOINT_KEY) if state.global_step > 0 else None
+        run = self._lazy_run.begin_training(saved, state.global_step)
+        if state.max_steps > 0:
+            run.expect(state.max_steps)
+        run.log_config(_config(args, state, kwargs.get("model")))
         # This mapping is saved in each checkpoint. As an ExportableState, the callback would be
         # rebuilt from it, and would make the Trainer fail on a checkpoint that was saved without.
-        state.stateful_callbacks[_STAMP] = handle.stamp()
-        if args.logging_nan_inf_filter and self.run.is_main:
-            handle.warnings.inform(
+        state.stateful_callbacks[CHECKPOINT_KEY] = self._lazy_run.checkpoint_state()
+        if args.logging_nan_inf_filter and run.is_main:
+            self._lazy_run.warnings.inform(
                 "filter",
                 "logging_nan_inf_filter is on, so the Trainer leaves NaN and infinite losses out "
                 "of what it logs; set it to False to see them",
@@ -71,11 +53,11 @@ class SteplogCallback(_TrainerCallback):  # type: ignore[misc]
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if not self._training:
-            self._handle.close("finished")
+            self._lazy_run.close("finished")
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._training = False
-        self._handle.close("finished")
+        self._lazy_run.close("finished")
 
     def _log(self, logs: dict[str, Any], state: Any) -> None:
         kind, values = "train", dict(logs)
@@ -92,10 +74,10 @@ class SteplogCallback(_TrainerCallback):  # type: ignore[misc]
     def _write(self, values: dict[str, Any], step: int, kind: str) -> None:
         if self._training:
             self.run.log(values, step, kind=kind)
-            return
-        extent = self._handle.open_for_evaluation()
-        if recorder := self.run._recorder:  # a Trainer that has not trained is at step 0
-            recorder.log_aside(values, step or extent.next_step, kind, extent.step)
+        else:
+            history = self._lazy_run.open_for_evaluation()
+            # A Trainer that has not trained is at step 0.
+            self.run.log_aside(values, step or history.next_step, kind=kind)
 
 
 def _config(args: Any, state: Any, model: Any) -> dict[str, Any]:

@@ -90,9 +90,13 @@ class ModelWatcher:
     def on_gradient(self) -> None:
         """Called for each parameter in a backward pass."""
         torch = sys.modules["torch"]
-        if torch.compiler.is_compiling() or self._pass == torch._C._current_graph_task_id():
+        if torch.compiler.is_compiling():
             return
-        self._pass = torch._C._current_graph_task_id()
+        # PyTorch has no public name for a backward pass, nor a hook for its end. DDP uses these.
+        this_pass = torch._C._current_graph_task_id()
+        if this_pass == self._pass:
+            return
+        self._pass = this_pass
         at_end = torch.autograd.Variable._execution_engine.queue_callback
         # Queued twice, so that it runs after DDP's own callback has reduced the gradients.
         at_end(lambda: at_end(self._after_pass))

@@ -1,14 +1,19 @@
-"""One sample of the resources in use."""
+"""One sample of the resources in use, within the limit of a container or a cluster job."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
 from steplog.monitors import gpu
-from steplog.monitors.container import Memory, limited_memory
 
 _SHORTEST_INTERVAL = 0.1
+_CGROUP_FILES = {
+    2: ("memory.max", "memory.current", "inactive_file"),
+    1: ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
 
 
 class SystemMonitor:
@@ -48,3 +53,45 @@ class SystemMonitor:
         wall, own, ticks, idle = (new - old for new, old in zip(now, before, strict=True))
         busy = {"machine/cpu_percent": max(0.0, 100 * (1 - idle / ticks))} if ticks > 0 else {}
         return {"process/cpu_percent": 100 * own / wall, **busy}
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Bytes in use, and how many there are."""
+
+    used: int
+    total: int
+
+
+def limited_memory(machine_total: int, root: Path = Path("/")) -> Memory | None:
+    """The tightest cgroup limit below `machine_total` and its use, or None if there is none."""
+    found = (_cgroup_memory(folder, version) for folder, version in _cgroups(root))
+    limits = [memory for memory in found if memory and memory.total < machine_total]
+    return min(limits, key=lambda memory: memory.total, default=None)
+
+
+def _cgroups(root: Path) -> Iterator[tuple[Path, int]]:
+    """This process's cgroup and its ancestors: SLURM sets the limit on the job, above the task."""
+    try:
+        lines = (root / "proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return
+    for line in lines:
+        _, controllers, path = line.split(":", 2)
+        if not controllers or "memory" in controllers.split(","):
+            mount = root / "sys/fs/cgroup" / ("memory" if controllers else "")
+            group = Path(path.lstrip("/"))
+            for level in (group, *group.parents):
+                yield mount / level, 1 if controllers else 2
+
+
+def _cgroup_memory(folder: Path, version: int) -> Memory | None:
+    limit, usage, reclaimable = _CGROUP_FILES[version]
+    try:
+        total = int((folder / limit).read_text())  # "max", for no limit, raises
+        stats = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+        # The kernel drops this cache before it kills anything, so it does not count as used.
+        used = int((folder / usage).read_text()) - int(stats.get(reclaimable, 0))
+    except (OSError, ValueError):
+        return None
+    return Memory(max(0, used), total)

@@ -2,14 +2,30 @@
 
 import contextlib
 import math
+import re
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from numbers import Real
 
+from steplog import moved
 from steplog.monitors import gpu
-from steplog.monitors.peaks import PRECISIONS, dense_peak
 from steplog.records.warnings import Warnings
+
+PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "fp8")
+
+# Dense TFLOP/s, from NVIDIA's data sheets, in the order of PRECISIONS. The headline figures assume
+# sparsity, and are twice these. A pattern must match the whole name: variants and MIG slices have
+# other peaks.
+_PEAKS: dict[str, tuple[float | None, ...]] = {
+    r"H100 80GB HBM3|H100 SXM\d?( 80GB)?|H200": (66.9, 494.7, 989.4, 989.4, 1978.9),
+    r"H100 PCIe": (51.2, 378.0, 756.0, 756.0, 1513.0),
+    r"A100[- ](SXM4[- ]|PCIE[- ])?[48]0GB( PCIe)?": (19.5, 156.0, 312.0, 312.0, None),
+    r"L4": (30.3, 60.0, 121.0, 121.0, 242.0),
+    r"V100-SXM2-(16|32)GB": (15.7, None, 125.0, None, None),
+    r"V100-PCIE-(16|32)GB": (14.0, None, 112.0, None, None),
+    r"T4": (8.1, None, 65.0, None, None),
+}
 
 
 class Throughput:
@@ -47,6 +63,8 @@ class Throughput:
         self._paused_for = 0.0
         self._paused_at: float | None = None
         self._warnings = Warnings()
+
+    __setstate__ = moved.renaming(_problems="_warnings")
 
     def update(
         self,
@@ -107,6 +125,15 @@ class Throughput:
                 message = f"no {precision} peak is known for {device or 'this device'}"
                 self._warnings.inform("peak", f"{message}, so there is no MFU; pass peak_flops")
         return self._peak
+
+
+def dense_peak(device: str, precision: str) -> float | None:
+    """FLOPs a second for a device's name as CUDA gives it, or None if that is not known."""
+    for pattern, peaks in _PEAKS.items():
+        if re.fullmatch(f"(NVIDIA |Tesla )?({pattern})", device, re.IGNORECASE):
+            peak = peaks[PRECISIONS.index(precision)]
+            return peak and peak * 1e12
+    return None
 
 
 def _is_count(value: object) -> bool:

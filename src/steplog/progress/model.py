@@ -93,7 +93,9 @@ class Snapshot:
 
 def losses_first(metrics: Mapping[str, float]) -> dict[str, float]:
     """The order in which displays show metrics, since they may have room for only a few."""
-    return dict(sorted(metrics.items(), key=lambda item: "loss" not in item[0].lower()))
+    from steplog.records.meaning import meaning_of  # its patterns would slow `import steplog`
+
+    return dict(sorted(metrics.items(), key=lambda item: meaning_of(item[0]).role != "loss"))
 
 
 def steps_done(step: int, *, counts_from_zero: bool, total: int | None) -> int:

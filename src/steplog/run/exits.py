@@ -11,9 +11,13 @@ from typing import Protocol
 
 
 class Closable(Protocol):
-    def _close_at_exit(self, error: BaseException | None) -> None: ...
+    """A run, or a drop-in's queue."""
 
-    def _disown(self) -> None: ...
+    def close(self, error: BaseException | None, /) -> None:
+        """The process ends, through this exception or none."""
+
+    def disown(self) -> None:
+        """This is a forked child, which must leave it alone."""
 
 
 _open: dict[Closable, BaseException | None] = {}
@@ -95,12 +99,12 @@ def _close_all(find_error: Callable[[], BaseException | None] = _unhandled) -> N
     error = find_error()
     for run, earlier in reversed(_open.copy().items()):
         own = opener.error if (opener := _openers.get(run)) else None
-        run._close_at_exit(own or (None if error is earlier else error))
+        run.close(own or (None if error is earlier else error))
 
 
 def _disown_all() -> None:
     for run in _open:
-        run._disown()
+        run.disown()
     _open.clear()
     _openers.clear()
 

@@ -11,8 +11,8 @@ from steplog.records.config import capture_config, check_config, merge
 from steplog.records.errors import describe
 from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.lines import metric_head
-from steplog.records.names import series_name, stored_kind
-from steplog.records.plain import clean_text
+from steplog.records.names import RESERVED_KEYS, series_name, stored_kind
+from steplog.records.plain import Plain, clean_text
 from steplog.records.redact import Redactor
 from steplog.records.transfer import Pending
 from steplog.records.values import Capture, as_step, plain_fields, scalar_fields
@@ -24,6 +24,9 @@ _LONGEST_KIND = 100
 _MOST_KINDS = 1000
 _LONGEST_ALERT = 10_000
 _DEVICE_WAIT = 30.0
+_OWN_EVENTS = ("start", "end", "alert", "goal", "plan", "gap", "torn")
+# Beside the envelope's: `Journal.event`'s parameters, and what readers take from any event.
+_TAKEN_FIELDS = RESERVED_KEYS - {"step"} | {"attempt", "offset", "self", "kind", "total_steps"}
 
 _Kind = tuple[bytes, bool, deque[bytes]]
 """The start of a kind's lines, whether it is "train", and its inbox for the display."""
@@ -91,22 +94,26 @@ class Recorder:
         if not is_train and type(metrics) is dict and type(kind) is str:
             self._check_series(metrics, kind)
 
-    def log_aside(self, metrics: Any, step: Any, kind: str, position: int | None) -> None:
-        """Log at a step that is not the training's. The run and its watchers stay at `position`."""
+    def log_aside(self, metrics: Any, step: Any, kind: Any) -> None:
+        """Log at a step that is not the training's. The run and its watchers stay put."""
+        position = self._last_step, self.train_step
         watched, self.watched = self.watched, {}
         try:
             self.log(metrics, step, kind)
         finally:
-            self.watched = watched
-            self.stand_at(position)
-        if kind == "train":
+            with self._lock:
+                self.watched = watched
+                self._last_step, self.train_step = position
+        if isinstance(kind, str) and kind == "train":
             with self._lock:
                 self.log_watched()
 
-    def stand_at(self, position: int | None) -> None:
+    def set_step(self, step: object) -> None:
         """Say where training is, without a record."""
-        with self._lock:
-            self._last_step = self.train_step = position
+        position = None if step is None else self.step_or_none(step, "the run's step stays")
+        if step is None or position is not None:
+            with self._lock:
+                self._last_step = self.train_step = position
 
     def log_watched(self) -> None:
         """Record the waiting measurements at the current step. Hold the journal's lock."""
@@ -210,14 +217,27 @@ class Recorder:
     def _await_device(self, *, give_up: bool = False) -> None:
         self.waiting.settle(time.monotonic() + _DEVICE_WAIT, give_up=give_up)
 
-    def expect(self, total_steps: int) -> None:
+    def expect(self, total_steps: object) -> None:
         """Note a total that was not known when the attempt began."""
-        if self.total_steps is None:
-            self.total_steps = total_steps
+        total = self.step_or_none(total_steps, "it is not taken as the total")
+        if total is not None and total < 1:
+            self._warnings.warn("expect", f"a total is 1 or more steps, not {total}")
+        elif total is not None and self.total_steps is None:
+            self.total_steps = total
             if self._progress_state:
-                self._progress_state.total = total_steps
+                self._progress_state.total = total
             with self._lock:
-                self.journal.event("plan", total_steps=total_steps)
+                self.journal.event("plan", total_steps=total)
+
+    def log_event(self, name: object, fields: Mapping[str, Any]) -> None:
+        if not isinstance(name, str) or not 0 < len(name) <= _LONGEST_KIND or name in _OWN_EVENTS:
+            message = f"an event's name is a short string other than {', '.join(_OWN_EVENTS)}"
+            self._warnings.warn("event", f"{message}; nothing is stored")
+            return
+        plain = Plain(lambda why: self._warnings.report(why, f"left out: {why}")).convert(fields)
+        own = {f"user/{k}" if k in _TAKEN_FIELDS else k: value for k, value in plain.items()}
+        with self._lock:
+            self.journal.event(clean_text(name), **own)
 
     def define(self, key: object, goal: object) -> None:
         if not (isinstance(key, str) and isinstance(goal, str) and goal in ("min", "max")):

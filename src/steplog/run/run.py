@@ -2,39 +2,16 @@
 
 import operator
 import sys
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, Self, SupportsIndex, TypeVar
 
 from steplog.journal.attempts import END_STATES
-from steplog.progress.state import ProgressState
-from steplog.records.decode import last_line
-from steplog.records.errors import at_step
-from steplog.records.plain import clean_text
-from steplog.records.redact import Redactor
-from steplog.records.warnings import Warnings
-from steplog.run import exits
-from steplog.run.recorder import Recorder
-from steplog.run.threads import Threads
+from steplog.run.writing import TIMEOUT, Writing
 
 T = TypeVar("T")
-
-_TIMEOUT = 30.0
-_LONGEST_TRACEBACK = 100_000
-
-
-@dataclass(frozen=True)
-class Writing:
-    """The parts of a run that only a writing process has."""
-
-    recorder: Recorder
-    threads: Threads
-    progress_state: ProgressState | None
-    redactor: Redactor
 
 
 class Run:
@@ -45,26 +22,10 @@ class Run:
     """
 
     def __init__(
-        self,
-        folder: Path | Callable[[], Path],
-        rank: int,
-        is_main: bool,
-        warnings: Warnings,
-        writing: Writing | None = None,
+        self, folder: Path | Callable[[], Path], rank: int, is_main: bool, writing: Writing
     ) -> None:
-        self._folder = folder
-        self._rank = rank
-        self._is_main = is_main
-        self._warnings = warnings
-        self._writing = writing
-        self._recorder = writing.recorder if writing else None
-        self._why_ignored: str | None = None
-        self._final_step: int | None = None
-        self._began = True  # False when `init` is about to raise
-        self._closers = [writing] if writing else []
-        self._error_at_start = sys.exception()
-        if writing:
-            exits.watch(self)
+        self._folder, self._rank, self._is_main = folder, rank, is_main
+        self._writing, self._warnings = writing, writing.warnings
 
     @property
     def dir(self) -> Path:
@@ -83,13 +44,37 @@ class Run:
         """The last training step logged or rewound to, in any attempt.
 
         Until there is one, it is the last step of any kind, and None before the first record.
+        Setting it says where the training is, and neither writes nor hides anything.
         """
-        return self._recorder.step if self._recorder else self._final_step
+        recorder = self._writing.recorder
+        return recorder.step if recorder else self._writing.final_step
+
+    @step.setter
+    def step(self, step: SupportsIndex | None) -> None:
+        if recorder := self._writing.active():
+            recorder.set_step(step)
 
     @property
     def is_main(self) -> bool:
         """Whether this rank writes the run's own journal and feeds its sinks."""
         return self._is_main
+
+    @property
+    def rank(self) -> int:
+        """This process's rank."""
+        return self._rank
+
+    @property
+    def journal_dir(self) -> Path | None:
+        """The folder that this process is writing: `dir`, a rank's or a writer's, or None."""
+        recorder = self._writing.recorder
+        return recorder.journal.folder if recorder else None
+
+    @property
+    def watched(self) -> list[tuple[Any, int]]:
+        """The models that are being watched, each with its `every`."""
+        threads = self._writing.threads
+        return [(each.model, each.every) for each in threads.watchers.values()] if threads else []
 
     def log(
         self, metrics: Mapping[str, Any], step: SupportsIndex | None = None, *, kind: str = "train"
@@ -99,30 +84,50 @@ class Run:
         With no `step`: the mapping's own "step", else the last training step plus one for
         `train`, and the last step logged for other kinds. Nested mappings flatten with `/`.
         """
-        recorder = self._recorder
+        recorder = self._writing.recorder
         if recorder is not None:
             recorder.log(metrics, step, kind)
-        elif self._why_ignored:
-            self._active()
+        elif self._writing.why_ignored:
+            self._writing.active()
+
+    def log_aside(
+        self, metrics: Mapping[str, Any], step: SupportsIndex | None, *, kind: str = "train"
+    ) -> None:
+        """As `log`, at a step that is not the training's, such as an epoch. `step` stays put."""
+        if recorder := self._writing.active():
+            recorder.log_aside(metrics, step, kind)
+
+    def log_event(self, name: str, /, **fields: Any) -> None:
+        """Add a line of this `type` to `events.jsonl`, for a later attempt to read.
+
+        No sink or reader shows it. Like logged values, the fields are not redacted.
+        """
+        if recorder := self._writing.active():
+            recorder.log_event(name, fields)
 
     def log_config(self, config: object) -> None:
         """Merge more configuration into the run's, level by level."""
-        if recorder := self._active():
+        if recorder := self._writing.active():
             recorder.log_config(config)
 
     def rewind(self, step: SupportsIndex) -> None:
         """The checkpoint at `step` was restored: hide the points above it, and go on from there."""
-        if recorder := self._active():
+        if recorder := self._writing.active():
             recorder.rewind(step)
+
+    def expect(self, total_steps: SupportsIndex) -> None:
+        """Give the total that was not known at `init`. One that the attempt already has stays."""
+        if recorder := self._writing.active():
+            recorder.expect(total_steps)
 
     def define(self, key: str, *, goal: Literal["min", "max"]) -> None:
         """Say whether a series is best at its lowest or at its highest."""
-        if recorder := self._active():
+        if recorder := self._writing.active():
             recorder.define(key, goal)
 
     def alert(self, message: str) -> None:
         """Record a note at the current step, show it on the console, and send it to the sinks."""
-        if recorder := self._active():
+        if recorder := self._writing.active():
             recorder.alert(message)
 
     def watch(self, model: Any, every: int = 100) -> None:
@@ -131,8 +136,8 @@ class Run:
         They are taken on the first optimizer step and then on every nth, and are stored under
         `watch/` at the step of the next training record.
         """
-        writing = self._writing
-        if not self._active() or writing is None:
+        threads = self._writing.threads
+        if not self._writing.active() or threads is None:
             return
         module = getattr(sys.modules.get("torch.nn"), "Module", None)
         if module is None or not isinstance(model, module):
@@ -141,37 +146,41 @@ class Run:
         elif not isinstance(every, Integral) or int(every) < 1:
             self._warnings.warn("watch", "every is a whole number of 1 or more; nothing is watched")
         else:
-            writing.threads.add_watcher(model, int(every))
+            threads.add_watcher(model, int(every))
 
     def track(
         self, iterable: Iterable[T], total: int | None = None, description: str | None = None
     ) -> Iterator[T]:
         """Yield the items, and show progress over them. Loops can be nested."""
-        progress_state = self._writing.progress_state if self._writing else None
+        progress_state = self._writing.progress_state
         if progress_state is None:
             return iter(iterable)
         label = None if description is None else str(description)
         return progress_state.track(iterable, _length(iterable, total), label)
 
-    def flush(self, timeout: float | None = _TIMEOUT) -> bool:
+    def redact(self, text: str) -> str:
+        """`text` without the secrets that the run has met, or that can be told by their look."""
+        return self._writing.redactor.text(str(text))
+
+    def flush(self, timeout: float | None = TIMEOUT) -> bool:
         """Wait until all that was logged is on the disk and with every sink. False if it is not."""
-        writing = self._writing
-        done = writing.threads.flush(self._seconds(timeout)) if writing else True
+        threads = self._writing.threads
+        done = threads.flush(self._seconds(timeout)) if threads else True
         self._warnings.raise_owed()
         return done
 
-    def close(self, timeout: float | None = _TIMEOUT, *, state: str | None = None) -> None:
+    def close(self, timeout: float | None = TIMEOUT, *, state: str | None = None) -> None:
         """End the attempt, waiting at most `timeout` seconds. Closing again does nothing.
 
         `state` is "finished", "failed", "interrupted" or "preempted". Without it, the exception
         that is being raised or handled decides, so `finally: run.close()` records a failure.
         """
-        error = sys.exception()
+        error = self._writing.current_error()
         if state is not None and not (isinstance(state, str) and state in END_STATES):
             known = ", ".join(END_STATES)
             self._warnings.report("state", f"state is one of {known}; it is ignored")
             state = None
-        self._close(None if error is self._error_at_start else error, state, self._seconds(timeout))
+        self._writing.close(error, state, self._seconds(timeout))
         self._warnings.raise_owed()
 
     def __enter__(self) -> Self:
@@ -183,7 +192,7 @@ class Run:
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
-        self._close(error, None, _TIMEOUT)
+        self._writing.close(error)
         if error is None:
             self._warnings.raise_owed()
 
@@ -194,57 +203,18 @@ class Run:
         place = repr(str(self._folder)) if isinstance(self._folder, Path) else "on another rank"
         return f"<steplog.Run {place}>"
 
-    def _active(self) -> Recorder | None:
-        if self._recorder is None and self._why_ignored:
-            message = f"{self._why_ignored}, so what it is given is not stored"
-            self._warnings.warn("ignored", message)
-        return self._recorder
-
     def _seconds(self, timeout: object) -> float:
         if timeout is None:
             return float("inf")
         if isinstance(timeout, Real) and float(timeout) >= 0:
             return float(timeout)
-        self._warnings.report("timeout", f"a timeout is 0 or more seconds; using {_TIMEOUT:.0f}")
-        return _TIMEOUT
-
-    def _stop_writing(self, why: str) -> None:
-        self._final_step = self.step
-        self._why_ignored = why
-        self._recorder = self._writing = None
-
-    def _close(self, error: BaseException | None, state: str | None, timeout: float) -> None:
-        try:
-            writing = self._closers.pop()  # atomic, so that exactly one caller gets it
-        except IndexError:
-            return
-        self._stop_writing("the run is closed")
-        exits.forget(self)
-        state = state or exits.state_after(error)
-        trace = None
-        if error is not None and state != "finished":
-            text = clean_text("".join(traceback.format_exception(error)))
-            trace = writing.redactor.text(text)[-_LONGEST_TRACEBACK:]
-        if state == "failed" and self._began:
-            cause = f": {line}" if (line := last_line(trace)) else ""
-            self._warnings.announce(f"{self.name} failed{at_step(self._final_step)}{cause}")
-        writing.threads.close(state, trace, timeout)
-
-    def _close_at_exit(self, error: BaseException | None) -> None:
-        self._close(error, None, _TIMEOUT)
-
-    def _disown(self) -> None:
-        """In a forked child, the files and the threads are still the parent's."""
-        self._closers = []
-        self._stop_writing("this run belongs to the parent process")
+        self._warnings.report("timeout", f"a timeout is 0 or more seconds; using {TIMEOUT:.0f}")
+        return TIMEOUT
 
 
 def _copy(folder: Path | Callable[[], Path], rank: int, is_main: bool, step: int | None) -> Run:
     """What a pickled run becomes: it knows its folder, and writes nothing."""
-    run = Run(folder, rank, is_main, Warnings())
-    run._final_step = step
-    run._why_ignored = "this is a copy of a run that is open elsewhere" if is_main else None
-    return run
+    return Run(folder, rank, is_main, Writing.of_copy(step, warns=is_main))
 
 
 def _length(iterable: Any, total: Any) -> int | None:

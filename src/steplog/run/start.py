@@ -17,8 +17,9 @@ from steplog.run import arguments, folder, provenance
 from steplog.run.main_folder import MainFolder
 from steplog.run.ranks import Rank, detect
 from steplog.run.recorder import Recorder
-from steplog.run.run import Run, Writing
+from steplog.run.run import Run
 from steplog.run.threads import Threads
+from steplog.run.writing import Writing
 from steplog.sinks.base import Sink
 from steplog.sinks.registry import sink_names
 
@@ -71,12 +72,13 @@ def init(
         if isinstance(secret := getattr(sink, "_secret", None), str):  # a webhook's URL
             redactor.learn(secret)
     warnings = Warnings(strict=strict, scrub=redactor.text)
+    writing = Writing(warnings, redactor)
     me, is_main = _find_rank(rank, main_rank, warnings)
 
     fixed = parent / name if name and (resume or writer) else None
     main_folder = MainFolder(parent, name)
     if not is_main and (ranks == "main" or writer):
-        return Run(fixed or main_folder, me.number, False, warnings)
+        return Run(fixed or main_folder, me.number, False, writing)
 
     # The command line and the config teach the redactor secrets that may also stand elsewhere.
     start = start_fields(redactor, me, folder.random_slug())
@@ -106,9 +108,7 @@ def init(
     if captured is not None:
         recorder.add_config(captured)
     threads = Threads(journal, recorder, run_dir, warnings)
-    run = Run(
-        run_dir, me.number, is_main, warnings, Writing(recorder, threads, progress_state, redactor)
-    )
+    writing.begin(run_dir.name, recorder, threads, progress_state)
     try:
         threads.add_sinks(sink_objects)
         if system:
@@ -116,10 +116,9 @@ def init(
         if shown and progress_state:
             threads.add_display(shown, progress_state)
     except BaseException as error:
-        run._began = False
-        run._close(error, None, timeout=1.0)
+        writing.close(error, timeout=1.0, announce=False)
         raise
-    return run
+    return Run(run_dir, me.number, is_main, writing)
 
 
 def start_fields(

@@ -1,20 +1,20 @@
 """The Lightning logger."""
 
+import contextlib
+import inspect
 import multiprocessing.context
 import os
-import sys
 from collections.abc import Mapping
+from types import FrameType
 from typing import Any
 
-from steplog.integrations.handle import Handle
+from steplog import moved
+from steplog.integrations.base import Integration
 from steplog.integrations.lightning.bases import bases
-from steplog.integrations.lightning.callers import called_from
-from steplog.integrations.lightning.checkpoints import last_saved
-from steplog.integrations.lightning.follower import Follower
-from steplog.run.run import Run
+from steplog.integrations.lightning.callback import CHECKPOINTS, LoggerCallback
 
 
-class SteplogLogger(*bases("loggers.Logger")):  # type: ignore[misc]
+class SteplogLogger(Integration, *bases("loggers.Logger")):  # type: ignore[misc]
     """A logger for the Trainer and for Fabric. Other arguments go to `steplog.init`.
 
     Checkpoints go to `checkpoints/` in the run, and restoring one continues its run and rewinds
@@ -24,33 +24,30 @@ class SteplogLogger(*bases("loggers.Logger")):  # type: ignore[misc]
     def __init__(
         self, dir: str | os.PathLike[str] = "runs", name: str | None = None, **init_arguments: Any
     ) -> None:
-        super().__init__()
-        self._handle = Handle(dir, name, init_arguments)
-        self._follower = Follower(self._handle)
-
-    @property
-    def run(self) -> Run:
-        """The run, for anything else that you want to log. Asking for it opens it."""
-        return self._handle.open()
+        super().__init__(dir, name, **init_arguments)
+        self._callback = LoggerCallback(self._lazy_run)
 
     @property
     def experiment(self) -> Any:
         """The same as `run`."""
-        # Lightning never hands a logger its Trainer, and only callbacks see checkpoints. But it
-        # reads this attribute during its setup, before it loads one, with the Trainer in scope.
-        caller = sys._getframe(1)
-        if caller.f_code.co_name != "_call_setup_hook" or "trainer" not in caller.f_locals:
+        setup = _lightning_frame("_call_setup_hook")
+        if setup is None or "trainer" not in setup.f_locals:
             return self.run
-        outer = caller.f_back.f_locals if caller.f_back else {}
-        self._follower.attach(caller.f_locals["trainer"], restoring=outer.get("ckpt_path", True))
-        return self._handle.opened
+        trainer, outer = setup.f_locals["trainer"], setup.f_back.f_locals if setup.f_back else {}
+        restoring = bool(outer.get("ckpt_path", True))
+        self._callback.attach(trainer, leads=trainer.logger is self, restoring=restoring)
+        return self._lazy_run.opened
 
     @property
     def name(self) -> str:
         """The name of the run's folder. Before the run opens, the name that was asked for."""
-        if called_from("_find_last_checkpoints"):
-            return last_saved(self._handle) or ""
-        return self._handle.name or ""
+        saved = []
+        if _lightning_frame("_find_last_checkpoints"):  # "last" is in whichever run saved last
+            for folder in self._lazy_run.namesakes():
+                for path in (folder / CHECKPOINTS).glob("*"):
+                    with contextlib.suppress(FileNotFoundError):  # a live run deletes older ones
+                        saved.append((path.stat().st_mtime_ns, folder.name))
+        return max(saved)[1] if saved else self._lazy_run.name or ""
 
     @property
     def version(self) -> str:
@@ -60,7 +57,7 @@ class SteplogLogger(*bases("loggers.Logger")):  # type: ignore[misc]
     @property
     def save_dir(self) -> str:
         """The folder that holds the runs."""
-        return str(self._handle.parent)
+        return str(self._lazy_run.parent)
 
     root_dir = save_dir
 
@@ -71,29 +68,51 @@ class SteplogLogger(*bases("loggers.Logger")):  # type: ignore[misc]
 
     def watch(self, model: Any, every: int = 100) -> None:
         """As `Run.watch`, in each attempt from now on. It does not open the run."""
-        self._handle.watch(model, every)
+        self._lazy_run.watch(model, every)
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         """Merge `params` into the run's config."""
-        self._handle.log_config(params)
+        self._lazy_run.log_config(params)
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         """Write a record. Its series have the names that were given to `self.log`."""
-        if self._follower.attached:
-            self._follower.scribe.log(metrics, step)
+        if self._callback.attached:
+            self._callback.write(metrics, step)
         else:
             self.run.log(metrics, step)
 
     def save(self) -> None:
         """Every record is saved when it is logged, so this only opens a run that has a config."""
-        if self._handle.has_config and not self._follower.attached:
-            self._handle.open()
+        if self._lazy_run.has_config and not self._callback.attached:
+            self._lazy_run.open()
 
     def finalize(self, status: str) -> None:
         """End the attempt. Logging again begins another."""
-        self._follower.finalize(status)
+        self._callback.finalize(status)
 
     def __getstate__(self) -> dict[str, Any]:
-        if multiprocessing.context.get_spawning_popen() and not self._follower.attached:
-            self._handle.hand_over()  # a launcher's process is about to take the run over
+        if multiprocessing.context.get_spawning_popen() and not self._callback.attached:
+            self._lazy_run.close_unused()  # a launcher's process is about to take the run over
         return self.__dict__
+
+    __setstate__ = moved.renaming(_handle="_lazy_run", _follower="_callback")
+
+
+def _lightning_frame(function: str) -> FrameType | None:
+    """The frame of this function of Lightning's, if it is the one that is reading a property.
+
+    No public hook serves for the two things that this is used for:
+
+    - The Trainer, before a checkpoint is loaded. Only callbacks see checkpoints, so the logger
+      must add one. `log_graph` leads to the Trainer only after the load, and not at all with
+      `enable_autolog_hparams=False`. A `callbacks_factory` entry point would add the callback to
+      every Trainer in the environment, and to none where steplog is only on the path.
+    - That `ckpt_path="last"` is being looked up. Lightning does so before it calls any hook, by
+      reading `name`, which must stay the run's own for everybody else.
+    """
+    frame = inspect.currentframe()
+    for _ in range(4):  # a property, a subclass's, and Lightning's helper that reads it
+        frame = frame.f_back if frame else None
+        if frame and frame.f_code.co_name == function:
+            return frame
+    return None

@@ -1,9 +1,10 @@
 """Where a Trainer is, as the counts of the progress model. All Lightning displays read this."""
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Literal
 
-from steplog.integrations.lightning.plan import Plan, known
 from steplog.progress.model import Count, Rate
 
 Kind = Literal["train", "sanity", "val", "test", "predict"]
@@ -54,10 +55,59 @@ class Loop:
         return Count(self.label, self.done, self.total, now - self._began, rate)
 
 
-class Tracker:
-    """Follows one call of fit, validate, test or predict. One other thread may read it.
+@dataclass(frozen=True)
+class Plan:
+    """A fit's limits, seen after `batches` of an epoch. None is a limit that is not known.
 
-    `window` is how many batches a loop's speed covers, if not the model's stretch of time.
+    A step is a batch after which the weights change, however many optimizers there are.
+    """
+
+    steps: int
+    batches: int
+    epoch_length: int | None
+    accumulate: int
+    later_epochs: int | None
+    steps_allowed: int | None
+
+    @classmethod
+    def of(cls, trainer: Any, batches: int, epoch_length: int | None) -> "Plan":
+        """Read the limits afresh: callbacks may change them, and a batch may be skipped."""
+        steps = trainer.global_step
+        allowed = max(0, trainer.max_steps - steps) if trainer.max_steps >= 0 else None
+        if not trainer.lightning_module.automatic_optimization:
+            # Here `max_steps` counts every optimizer's steps, at a pace that only the past tells.
+            updates, steps = steps, trainer.fit_loop.total_batch_idx + 1
+            if allowed:
+                allowed = math.ceil(allowed * steps / updates) if updates else None
+        later = trainer.max_epochs - trainer.current_epoch - 1 if trainer.max_epochs >= 0 else None
+        return cls(steps, batches, epoch_length, trainer.accumulate_grad_batches, later, allowed)
+
+    @property
+    def last_batch(self) -> int | None:
+        """The batch of this epoch at which `max_steps` stops the fit, if the data lasts."""
+        if self.steps_allowed is None:
+            return None
+        at = (self.batches // self.accumulate + self.steps_allowed) * self.accumulate
+        at = max(at, self.batches)
+        return at if self.epoch_length is None or at <= self.epoch_length else None
+
+    @property
+    def total_steps(self) -> int | None:
+        """The step at which the first limit is reached."""
+        left = [] if self.steps_allowed is None else [self.steps_allowed]
+        if self.epoch_length is not None and self.later_epochs is not None:
+            per_epoch = math.ceil(self.epoch_length / self.accumulate)
+            over = self.batches >= self.epoch_length
+            in_this = 0 if over else per_epoch - self.batches // self.accumulate
+            left.append(in_this + max(0, self.later_epochs) * per_epoch)
+        return self.steps + min(left) if left else None
+
+
+class Position:
+    """Where a Trainer is in one call of fit, validate, test or predict.
+
+    One other thread may read it. `window` is how many batches a loop's speed covers, if not the
+    model's stretch of time.
     """
 
     def __init__(self, clock: Clock, window: int | None = None) -> None:
@@ -89,7 +139,7 @@ class Tracker:
         number = trainer.current_epoch
         epoch = Loop("train", number, f"epoch {number}", self._clock, self._window)
         epoch.done = done
-        self._observe(self._replan(trainer, epoch, known(trainer.num_training_batches)))
+        self._observe(self._replan(trainer, epoch, _known(trainer.num_training_batches)))
         self.epoch = epoch
         return epoch
 
@@ -97,7 +147,7 @@ class Tracker:
         epoch.advance(done)
         if trainer.is_last_batch:
             self._length_seen = done
-        length = done if trainer.is_last_batch else known(trainer.num_training_batches)
+        length = done if trainer.is_last_batch else _known(trainer.num_training_batches)
         self._by_step.observe(self._clock(), self._replan(trainer, epoch, length).steps)
 
     def close_epoch(self, *, last: bool) -> None:
@@ -110,7 +160,7 @@ class Tracker:
     def open_evaluation(self, kind: Kind, index: int, lengths: list[float], done: int) -> Loop:
         label = f"{kind} {index}" if len(lengths) > 1 else kind
         loop = Loop(kind, index, label, self._clock, self._window)
-        loop.total = known(lengths[index])
+        loop.total = _known(lengths[index])
         loop.start(done)
         self.evaluation = loop
         return loop
@@ -127,3 +177,8 @@ class Tracker:
         # Not `total_train_batches`, which shrinks with every step under `max_steps`.
         epoch.total = plan.last_batch or length
         return plan
+
+
+def _known(batches: float) -> int | None:
+    """Lightning's count of batches, which is infinite for unsized data."""
+    return int(batches) if math.isfinite(batches) else None

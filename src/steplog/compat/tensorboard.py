@@ -1,4 +1,4 @@
-"""The TensorBoard experiment logger."""
+"""The two TensorBoard drop-ins: an experiment logger, and TBWriter, which writes to two folders."""
 
 import functools
 import math
@@ -7,15 +7,19 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
+from steplog import moved
 from steplog.compat.event_writer import EventWriter
-from steplog.compat.experiment import ExperimentLogger
-from steplog.compat.helpers import on_rank0
+from steplog.compat.experiment import ExperimentLogger, on_rank0
 from steplog.monitors.model import ModelWatcher
 from steplog.records.arrays import is_array
+from steplog.records.errors import describe
 from steplog.records.histogram import Histogram
 from steplog.records.transfer import Pending
 from steplog.records.values import as_step
 from steplog.records.warnings import Warnings
+from steplog.sinks.tensorboard import PLATFORM_VARIABLE
+
+_Folder = str | os.PathLike[str] | None
 
 
 class TensorBoardLogger(ExperimentLogger):
@@ -30,6 +34,8 @@ class TensorBoardLogger(ExperimentLogger):
         self._watchers: list[ModelWatcher] = []
         self._warnings = Warnings()
         self._step: Any = 0
+
+    __setstate__ = moved.renaming(_problems="_warnings")
 
     def log_scalar(self, tag: str, value: Any, step: int) -> None:
         if writer := self._writer_at(step):
@@ -56,7 +62,7 @@ class TensorBoardLogger(ExperimentLogger):
     def watch_model(self, model: Any) -> None:
         """Histograms of parameters and gradients on every 100th training step."""
         if self._watch and self.writer:
-            emit = functools.partial(self._histograms, _Places())
+            emit = functools.partial(self._histograms, _HistogramSteps())
             self._watchers.append(ModelWatcher(model, emit, self._warnings))
 
     def close(self) -> None:
@@ -69,7 +75,7 @@ class TensorBoardLogger(ExperimentLogger):
         self._step = self._step if step is None else step
         return self.writer if on_rank0() else None
 
-    def _histograms(self, places: "_Places", measured: Pending, steps: int) -> None:
+    def _histograms(self, places: "_HistogramSteps", measured: Pending, steps: int) -> None:
         if not self.writer or (step := places.next(as_step(self._step), steps)) is None:
             return
         for tag, value in measured.rest(measured.transfer.values()).items():
@@ -77,7 +83,7 @@ class TensorBoardLogger(ExperimentLogger):
                 self.writer.add_histogram(tag, value, step)
 
 
-class _Places:
+class _HistogramSteps:
     """Gives each measurement of one model a step of its own, however rarely the user logs."""
 
     def __init__(self) -> None:
@@ -92,3 +98,71 @@ class _Places:
             return None
         self._step = step
         return step
+
+
+def resolve_log_dirs(fallback_dir: _Folder = None) -> list[str]:
+    """TENSORBOARD_LOG_PATH and then `fallback_dir`, as far as they are given, once each."""
+    unique: dict[str, str] = {}
+    for folder in (os.environ.get(PLATFORM_VARIABLE, "").strip(), fallback_dir):
+        if folder:
+            unique.setdefault(os.path.realpath(os.path.expanduser(folder)), os.fspath(folder))
+    return list(unique.values())
+
+
+def resolve_log_dir(fallback_dir: _Folder = None) -> str | None:
+    """The first of `resolve_log_dirs`, or None."""
+    return next(iter(resolve_log_dirs(fallback_dir)), None)
+
+
+class TBWriter:
+    """Writes scalars to each of `resolve_log_dirs`. No method raises."""
+
+    def __init__(self, fallback_dir: _Folder = None, enabled: bool = True, is_main: bool = True):
+        self._warnings = Warnings()
+        self._wanted = True
+        self.writers: list[EventWriter] = []
+        for folder in resolve_log_dirs(fallback_dir) if enabled and is_main else ():
+            try:
+                self.writers.append(EventWriter(folder))
+            except OSError as error:
+                self._warnings.report(folder, f"cannot write to {folder} ({describe(error)})")
+        self.log_dirs = [writer.log_dir for writer in self.writers]
+        self.log_dir = next(iter(self.log_dirs), None)
+
+    __setstate__ = moved.renaming(_problems="_warnings")
+
+    @property
+    def enabled(self) -> bool:
+        """Whether anything is being written."""
+        return self._wanted and bool(self.writers)
+
+    @enabled.setter
+    def enabled(self, wanted: bool) -> None:
+        """False pauses the writing. True goes on, in the folders that are open."""
+        self._wanted = bool(wanted)
+
+    def add_scalar(self, tag: str, value: Any, step: Any) -> None:
+        """Write one number. None is skipped."""
+        for writer in self.writers if self._wanted and value is not None else ():
+            writer.add_scalar(tag, value, step)
+
+    def add_scalars(self, prefix: str, values: Mapping[str, Any], step: Any) -> None:
+        """Write each value under `prefix/key`."""
+        if isinstance(values, Mapping):
+            for key, value in values.items():
+                self.add_scalar(f"{prefix}/{key}" if prefix else key, value, step)
+        elif self.enabled and values is not None:
+            self._warnings.report(
+                "values", f"add_scalars takes a mapping, not {type(values).__name__}"
+            )
+
+    def flush(self) -> None:
+        """Wait until all that was added is in the files."""
+        for writer in self.writers:
+            writer.flush()
+
+    def close(self) -> None:
+        """Flush and close. Later calls do nothing."""
+        writers, self.writers = self.writers, []
+        for writer in writers:
+            writer.close()

@@ -17,7 +17,7 @@ STUCK_AFTER = 5.0
 _TIMEOUT = 30.0
 
 
-class Pump(Generic[T]):
+class WriteQueue(Generic[T]):
     """Writes items on its own thread, in order. Nothing here raises.
 
     A full queue slows the caller for as long as the destination makes progress. Only when that
@@ -75,13 +75,13 @@ class Pump(Generic[T]):
                 return True
         return bool(done)
 
-    def close(self, state: str = "finished") -> None:
+    def close(self, error: BaseException | None = None) -> None:
         """Write the rest, close the destination, and say what was lost."""
         if not self.is_open:
             return
 
         def last() -> bool:
-            self._close(state)
+            self._close(exits.state_after(error))
             return True
 
         self.flush()
@@ -111,18 +111,17 @@ class Pump(Generic[T]):
                 self._taken += self._queue.popleft()[1]
         return True
 
-    def _close_at_exit(self, error: BaseException | None) -> None:
-        self.close(exits.state_after(error))
-
-    def _disown(self) -> None:
+    def disown(self) -> None:
         self.is_open = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy for a spawned process is closed: the destination stays with the original."""
-        return _closed, (self._name,)
+        return closed_copy, (self._name,)
 
 
-def _closed(name: str) -> Pump[Any]:
-    pump: Pump[Any] = Pump(f"a copy of {name}", lambda items: None, lambda state: None, Warnings())
-    pump.close()
-    return pump
+def closed_copy(name: str) -> WriteQueue[Any]:
+    copy: WriteQueue[Any] = WriteQueue(
+        f"a copy of {name}", lambda items: None, lambda state: None, Warnings()
+    )
+    copy.close()
+    return copy

@@ -1,0 +1,379 @@
+"""What every framework's integration shares: a run that opens late, and follows checkpoints.
+
+An integration subclasses `Integration` and its framework's class, and tells `self._lazy_run` what
+the framework's hooks tell it. transformers.py is the example to follow.
+"""
+
+import contextlib
+import inspect
+import os
+import pickle
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from steplog import moved
+from steplog.journal import files
+from steplog.journal.attempts import Attempt, read_attempts
+from steplog.journal.feed import Feed, StoredJournal
+from steplog.journal.hiding import settled
+from steplog.journal.recover import read_past
+from steplog.monitors.model import unwrapped
+from steplog.records.errors import SteplogError
+from steplog.records.types import MetricRecord
+from steplog.records.warnings import Warnings
+from steplog.run import arguments
+from steplog.run.run import Run
+from steplog.run.start import init
+
+CHECKPOINT_KEY = "steplog"
+"""Under this key, a framework's checkpoint keeps `LazyRun.checkpoint_state`."""
+
+_ASKED = "asked"
+"""The event by which a run that became `name-2` differs from one that was given that name."""
+
+
+class Integration:
+    """The base of a framework's logger. Arguments go to `steplog.init`, and are checked at once."""
+
+    def __init__(
+        self, dir: str | os.PathLike[str] = "runs", name: str | None = None, **init_arguments: Any
+    ) -> None:
+        super().__init__()
+        self._lazy_run = LazyRun(dir, name, init_arguments)
+
+    @property
+    def run(self) -> Run:
+        """The run, for anything else that you want to log. Asking for it opens it."""
+        return self._lazy_run.open()
+
+    __setstate__ = moved.renaming(_handle="_lazy_run")
+
+
+@dataclass(frozen=True)
+class History:
+    """How far a run had got: its last training step, and each series' highest step."""
+
+    step: int | None = None
+    series: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def next_step(self) -> int:
+        """The step for an evaluation of the run as it stands, where it replaces no point."""
+        return 0 if self.step is None else self.step + 1
+
+
+class LazyRun:
+    """Opens its run when that is first needed, because a checkpoint may say which run it is.
+
+    After a close it opens it again, as a new attempt. A copy in another process, as a spawning
+    launcher makes, continues the same run, and tells the original through a note on disk.
+    """
+
+    def __init__(
+        self, dir: str | os.PathLike[str], name: str | None, options: dict[str, Any]
+    ) -> None:
+        lasting = {k: list(v) if isinstance(v, Iterator) else v for k, v in options.items()}
+        self._options: dict[str, Any] = {"progress": None} | lasting
+        bound = inspect.signature(init).bind(dir, name=name, **self._options)
+        bound.apply_defaults()
+        checked = arguments.check(bound.arguments)
+        self.parent, self.main_rank, self.asked = checked.parent, checked.main_rank, name
+        self.warnings = Warnings()
+        self._creator = os.getpid()
+        self._note = self.parent / files.LAUNCHES / f"{os.urandom(10).hex()}.json"
+        self._note_seen: str | None = None
+        self._name: str | None = None
+        self._id: str | None = None
+        self._writer: str | None = None
+        self._trained = False
+        self._first_open = True
+        self._unopened_sinks: bytes | None = None
+        self._configs: list[object] = []
+        self._models: list[tuple[Any, int]] = []
+        self._models_trained = False
+        # These last for one attempt.
+        self._run: Run | None = None
+        self._kept: History | None = None
+        self._early_configs: list[object] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has no open run, and has sinks that were never open."""
+        state: dict[str, Any] = vars(self) | {"_run": None, "_kept": None, "_early_configs": []}
+        if self._unopened_sinks is not None:
+            state["_options"] = self._options | {"sinks": pickle.loads(self._unopened_sinks)}
+        return state
+
+    # Which run it is
+
+    @property
+    def name(self) -> str | None:
+        """The run's name or, until that is settled, the name that it will ask for."""
+        self._read_note()
+        return self._name or self.asked
+
+    @property
+    def run_id(self) -> str | None:
+        """The run's id, once that is settled."""
+        self._read_note()
+        return self._id
+
+    @property
+    def trained(self) -> bool:
+        """Whether a training was logged or restored here, so that a new one needs a new run."""
+        self._read_note()
+        return self._trained
+
+    @property
+    def identity(self) -> tuple[str | None, ...]:
+        """The main rank's is given to the others."""
+        return self._name, self._id, self._writer
+
+    @identity.setter
+    def identity(self, identity: tuple[str | None, ...]) -> None:
+        self._name, self._id, self._writer = identity
+
+    def namesakes(self) -> list[Path]:
+        """The runs that the name may mean: its own, and those that got a number as it was taken.
+
+        None are listed where only one run can be meant.
+        """
+        bound = self.trained or self._options.get("resume") or self._options.get("writer")
+        if self.asked is None or bound:
+            return []
+        found = [self.parent / self.asked]
+        for path in self.parent.glob(f"*/{files.EVENTS}"):
+            if path.parent.name.rpartition("-")[0] == self.asked:
+                events = files.read_objects(path)
+                if any((e.get("type"), e.get("name")) == (_ASKED, self.asked) for e in events):
+                    found.append(path.parent)
+        return found
+
+    def _read_note(self) -> None:
+        note = files.read_json(self._note) if self._run is None else None
+        if note and note["serial"] != self._note_seen:
+            self._name, self._id, self._note_seen = note["name"], note["id"], note["serial"]
+            self._trained = self._models_trained = note["trained"]
+            self._first_open = False
+
+    def _leave_note(self) -> None:
+        if self._run and self._run.is_main and (os.getpid() != self._creator or self._note_seen):
+            self._note_seen = os.urandom(8).hex()
+            note = {"name": self._name, "id": self._id, "trained": self._trained}
+            self._note.parent.mkdir(exist_ok=True)
+            files.replace(self._note, orjson.dumps(note | {"serial": self._note_seen}))
+
+    # Opening and closing
+
+    @property
+    def opened(self) -> Run | None:
+        """The run, if it is open now."""
+        return self._run
+
+    def open(self) -> Run:
+        """The run, which is opened if need be. Opened again like this, it hides nothing."""
+        if self._run is not None:
+            return self._run
+        self._read_note()
+        again = not self._first_open
+        run = self._start()
+        if again:
+            self._kept = _keep_history(run)
+        return run
+
+    def open_for_training(self) -> Run:
+        """The run, in an attempt whose replayed steps hide the earlier ones."""
+        if self._writer or (self._kept and self._kept.series):
+            self.close_unused()
+            self._writer = None
+        self._kept = None
+        return self._run or self._start()
+
+    def open_for_evaluation(self) -> History:
+        """Open the run so that nothing is hidden, and say how far it had got."""
+        run = self.open()
+        self._kept = self._kept or _keep_history(run)
+        return self._kept
+
+    def mark_trained(self) -> None:
+        """A training has begun in this run."""
+        if not self._trained:
+            self._trained = True
+            self._leave_note()
+
+    def _start(self) -> Run:
+        self._read_note()
+        options, name = dict(self._options), self._name
+        if not self._first_open:
+            options.pop("resume_step", None)
+        elif self._unopened_sinks is None:
+            # A sink that cannot be pickled is at fault only if a launcher needs a copy of it.
+            with contextlib.suppress(Exception):
+                self._unopened_sinks = pickle.dumps(options.get("sinks"))
+        if name:
+            options |= {"resume": True} | ({"writer": self._writer} if self._writer else {})
+        self._run = run = init(self.parent, name=name or self.asked, **options)
+        self._first_open = False
+        if run.is_main or options.get("ranks") == "all":
+            self._name = run.name
+        if run.is_main:
+            self._id = read_attempts(run.dir)[0].start["run_id"]
+            if not name and self.asked not in (None, run.name):
+                run.log_event(_ASKED, name=self.asked)
+            self._leave_note()
+        while self._configs:
+            self.log_config(self._configs.pop(0))
+        for model, every in self._models:
+            run.watch(model, every)
+        return run
+
+    def close(self, state: str | None = None) -> None:
+        """End the attempt, if one is open."""
+        run = self._run
+        if run is not None and (run.is_main or self._options.get("ranks") == "all"):
+            self._models_trained = self._trained
+            self._run, self._kept, self._early_configs = None, None, []
+            run.close(state=state)
+
+    def close_unused(self) -> None:
+        """End an attempt that was opened too early. What it watches is watched in the next."""
+        watched = self._run.watched if self._run else []
+        known = {id(unwrapped(model)) for model, _ in self._models} if watched else ()
+        for model, every in watched:
+            if id(model) not in known:
+                self._add_model(model, every)
+        models_trained = self._models_trained
+        self.close("finished")
+        self._models_trained = models_trained
+
+    def start_afresh(self) -> None:
+        """The next `open` is as the first was, with the same arguments."""
+        if not self.trained:
+            self._configs = self._early_configs + self._configs
+        self.close_unused()
+        self._run = self._name = self._id = self._writer = self._kept = None
+        self._trained, self._early_configs = False, []
+
+    # What waits for the run, and is carried over to another
+
+    @property
+    def has_config(self) -> bool:
+        """Whether a config waits for the run to open."""
+        return bool(self._configs)
+
+    def log_config(self, config: object) -> None:
+        """Merge a config into the run's, now or when it opens."""
+        if self._run is None:
+            self._configs.append(config)
+            return
+        self._run.log_config(config)
+        if not self._trained:
+            self._early_configs.append(config)
+
+    def watch(self, model: Any, every: int) -> None:
+        """Watch a model now, if the run is open, and in each later attempt."""
+        self._read_note()
+        self._add_model(model, every)
+        if self._run is not None:
+            self._run.watch(model, every)
+
+    def _add_model(self, model: Any, every: int) -> None:
+        """The first after a training replaces that training's models, as in a new fold."""
+        kept = [] if self._models_trained else self._models
+        self._models = [each for each in kept if each[0] is not model] + [(model, every)]
+        self._models_trained = False
+
+    # Checkpoints
+
+    def checkpoint_state(self) -> dict[str, Any]:
+        """What a checkpoint keeps, for `restore`. It is plain data, which any loader accepts."""
+        return {"run_id": self._id, "name": self._name, "asked": self.asked}
+
+    def restore(self, *states: object, evaluating: str | None = None) -> Mapping[str, Any] | None:
+        """Turn to the run that a checkpoint came from, and give its state. None for another run.
+
+        An evaluation of a run that has not finished joins it as the writer `evaluating`. It then
+        neither collides with the training nor makes a killed run look finished.
+        """
+        if self._options.get("writer"):
+            return None
+        usable = [each for each in states if isinstance(each, Mapping) and each.get("run_id")]
+        # With another name, the user branches off.
+        usable = [s for s in usable if self.asked in (None, s.get("asked"), s.get("name"))]
+        own = self.run_id
+        usable.sort(key=lambda state: (state["run_id"] != own, state.get("asked") != self.asked))
+        for state in usable:
+            if state["run_id"] != own or (self._writer and not evaluating):
+                if (found := _find_run(self.parent, state)) is None:
+                    continue
+                self.start_afresh()
+                self._name, self._id = found[0], state["run_id"]
+                self._writer = evaluating if found[1].state != "finished" else None
+                self._trained = True
+            return state
+        if usable:
+            self.warnings.inform(
+                ("elsewhere", usable[0]["run_id"]),
+                f"the checkpoint's run {usable[0].get('name')} is not in {self.parent}, "
+                "so it is not continued",
+            )
+        return None
+
+    def begin_training(self, checkpoint_state: object = None, step: int = 0) -> Run:
+        """Continue the run of a checkpoint that was saved at `step`. Else begin a training."""
+        restored = self.restore(checkpoint_state)
+        if self.trained and not restored:
+            self.start_afresh()
+        run = self.open_for_training()
+        self.mark_trained()
+        if restored:
+            run.rewind(step)
+        return run
+
+
+def visible_records(folder: Path) -> Iterator[MetricRecord]:
+    """The points of a journal that nothing hides."""
+    journal = StoredJournal(folder)
+    return (each for each in settled(lambda: Feed(journal).all()) if isinstance(each, MetricRecord))
+
+
+def _find_run(parent: Path, state: Mapping[str, Any]) -> tuple[str, Attempt] | None:
+    """The name and last attempt of a checkpoint's run. Its folder may have been renamed."""
+    found = [path.parent for path in parent.glob(f"*/{files.EVENTS}")]
+    for place in sorted(found, key=lambda place: place.name != state.get("name")):
+        try:
+            attempts = read_attempts(place)
+        except (OSError, SteplogError):
+            continue
+        if attempts and attempts[0].start.get("run_id") == state["run_id"]:
+            return place.name, attempts[-1]
+    return None
+
+
+def _keep_history(run: Run) -> History:
+    """Switch off the resume rule for this attempt, by a rewind that hides nothing."""
+    folder = run.journal_dir
+    if folder is None:
+        return History()
+    step = read_past(folder, None).train_step
+    series, earlier = _highest_steps(folder, {}), read_attempts(folder)[:-1]
+    if series:
+        run.rewind(max(series.values()))
+    if run.is_main and folder != run.dir:  # a second writer goes by the run's own journal
+        series, earlier = _highest_steps(run.dir, series), read_attempts(run.dir)
+        step = read_past(run.dir, None).train_step
+    if earlier and earlier[-1].end:  # the journal's last record may be an evaluation's
+        step = earlier[-1].end.get("step")
+    run.step = step
+    return History(step, series)
+
+
+def _highest_steps(folder: Path, known: dict[str, int]) -> dict[str, int]:
+    highest = dict(known)
+    for record in visible_records(folder):
+        for series in record.values:
+            highest[series] = max(record.step, highest.get(series, record.step))
+    return highest

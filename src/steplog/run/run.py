@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import Any, Literal, Self, SupportsIndex, TypeVar
 
 from steplog.journal.attempts import END_STATES
+from steplog.run.recorder import Recorder
 from steplog.run.writing import TIMEOUT, Writing
 
 T = TypeVar("T")
@@ -46,7 +47,7 @@ class Run:
         Until there is one, it is the last step of any kind, and None before the first record.
         Setting it says where the training is, and neither writes nor hides anything.
         """
-        recorder = self._writing.recorder
+        recorder = self._recorder
         return recorder.step if recorder else self._writing.final_step
 
     @step.setter
@@ -67,7 +68,7 @@ class Run:
     @property
     def journal_dir(self) -> Path | None:
         """The folder that this process is writing: `dir`, a rank's or a writer's, or None."""
-        recorder = self._writing.recorder
+        recorder = self._recorder
         return recorder.journal.folder if recorder else None
 
     @property
@@ -202,6 +203,10 @@ class Run:
     def __repr__(self) -> str:
         place = repr(str(self._folder)) if isinstance(self._folder, Path) else "on another rank"
         return f"<steplog.Run {place}>"
+
+    @property
+    def _recorder(self) -> Recorder | None:
+        return self._writing.recorder
 
     def _seconds(self, timeout: object) -> float:
         if timeout is None:

@@ -6,6 +6,7 @@ import sys
 import pytest
 from stores import scalars
 from support import python
+from ui.scenes import BROKEN, broken
 
 import steplog
 from steplog.cli import ls
@@ -155,15 +156,37 @@ def test_check_exits_with_1_on_an_error_only(cli):
     assert "no problem found" in cli("check", "runs/good").out
 
 
-def test_a_run_that_cannot_be_read_is_named_and_hides_no_other(cli, start, tmp_path):
-    for name in ("bad", "good"):
-        start(name=name).close()
-    (tmp_path / "bad/events.jsonl").write_text('{"type":"start","format":9}\n')
-    result = cli("ls", tmp_path)
-    assert (result.status, "good" in result.out, "format 9" in result.err) == (0, True, True)
-    assert [(f["run"], f["kind"]) for f in cli("check", tmp_path, "--json").json] == [
-        ("bad", "damaged")
-    ]
+@pytest.mark.parametrize("alone", [False, True])
+@pytest.mark.parametrize("kind", BROKEN)
+def test_a_broken_log_is_named_with_its_cause_and_hides_no_other(cli, start, tmp_path, kind, alone):
+    cause = broken(tmp_path / "bad", kind)
+    if not alone:
+        with start(name="good") as run:
+            run.log({"loss": 0.1})
+    names = ["bad"] if alone else ["good", "bad"]
+    for _ in ("parsed", "cached"):
+        result = cli("ls", tmp_path)
+        assert [line.split()[0] for line in result.out.splitlines()[1:]] == names
+        (said,) = result.err.splitlines()
+        assert (result.status, "bad: " in said, cause in said) == (0, True, True)
+    rows = cli("ls", tmp_path, "--json").json
+    assert [row["name"] for row in rows] == names
+    assert rows[-1].keys() >= rows[0].keys()
+    assert rows[-1]["path"] == str(tmp_path / "bad")
+    (finding,) = rows[-1]["findings"]
+    assert (finding["kind"], cause in finding["message"]) == ("damaged", True)
+    assert cli("check", tmp_path, "--json").json == [finding]
+    assert cli("watch", tmp_path, "--once", "--json").json == rows
+    for choice in [] if alone else [["-n", "1"], ["state=finished"]]:
+        assert [row["name"] for row in cli("ls", tmp_path, "--json", *choice).json] == ["good"]
+
+
+def test_ls_names_damage_even_among_too_many_runs_to_examine(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(ls, "_MOST_EXAMINED", (0, 0))
+    cause = broken(tmp_path / "bad", "damaged")
+    for _ in ("parsed", "cached"):
+        result = cli("ls", tmp_path)
+        assert ("damaged" in result.out, cause in result.err) == (True, True)
 
 
 def test_tail_prints_the_last_records_and_ends_with_the_run(cli):

@@ -14,6 +14,22 @@ SPIKE = 1234
 HOSTILE = "<img src=x onerror=window.hit=1>\"'</script><script>window.hit=1</script>&amp;"
 HOSTILE_NAME = "<img src=x onerror=window.hit=1>\"'&#%, é"
 
+BROKEN = {
+    "when found": ("events.jsonl", '{"type":"start","format":9}\n', "upgrade steplog"),
+    "when parsed": ("metrics.csv", "step,loss,loss\n0,2,3\n1,1,2\n", "named 'loss'"),
+    "damaged": ("log.jsonl", '{"step":0,"loss":3}\n{"step":1,"lo\n{"step":2,"loss":2}\n', "line 2"),
+}
+
+
+def broken(folder, kind):
+    """Writes a run that fails in one of these ways, and gives some words of the cause."""
+    name, content, cause = BROKEN[kind]
+    folder.mkdir(parents=True)
+    (folder / name).write_text(content)
+    if name == "events.jsonl":
+        (folder / "metrics.jsonl").touch()
+    return cause
+
 
 def quiet(folder, name, **options):
     return steplog.init(folder, name=name, **{"progress": None, "system": False} | options)

@@ -138,17 +138,25 @@ def test_media_stay_within_their_limit_when_the_last_is_the_smallest(tmp_path, m
     assert [each["step"] for each in series["objects"]] == [0, 7, 13, 19]
 
 
-def test_a_run_that_is_left_out_is_not_called_a_reduction(page, tmp_path):
-    for name in ("fine", "newer"):
-        with scenes.quiet(tmp_path, name) as run:
-            run.log({"loss": 1.0})
-    events = tmp_path / "newer/events.jsonl"
-    events.write_text(events.read_text().replace('"format":1', '"format":99'))
-    assert "newer is left out" in write_report(tmp_path, tmp_path / "report.html").notes[0]
-    page.goto((tmp_path / "report.html").as_uri())
-    page.get_by_text("1 run not shown").click()
-    expect(page.get_by_text("upgrade steplog")).to_be_visible()
+def test_a_broken_log_is_named_with_its_cause_beside_others_and_alone(page, shown, tmp_path):
+    causes = {kind: scenes.broken(tmp_path / "runs" / kind, kind) for kind in scenes.BROKEN}
+    shown(tmp_path / "runs")
+    expect(listed(page)).to_have_text(["damaged"])
+    expect(page.get_by_role("region", name="Findings")).to_contain_text(causes.pop("damaged"))
+    page.get_by_text("2 runs not shown").click()
     expect(page.get_by_text("Reduced")).to_have_count(0)
+    for name, cause in causes.items():
+        expect(page.get_by_text(re.compile(f"{name}: .*{cause}"))).to_be_visible()
+    for name, cause in causes.items():
+        shown(tmp_path / "runs" / name)
+        expect(page.get_by_text(re.compile(f"{name}: .*{cause}"))).to_be_visible()
+        expect(page.get_by_text("There are no runs")).to_have_count(0)
+
+
+def test_the_report_command_names_the_runs_that_it_left_out(tmp_path):
+    cause = scenes.broken(tmp_path / "bad", "when parsed")
+    (note,) = write_report(tmp_path, tmp_path / "report.html").notes
+    assert (note.startswith("bad is left out"), cause in note) == (True, True)
 
 
 def test_users_text_stays_text(page, shown, tmp_path):

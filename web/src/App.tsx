@@ -39,6 +39,19 @@ function Body(props: { board: Board; view: View }) {
   );
 }
 
+function Unreadable({ board: { folder, skipped } }: { board: Board }) {
+  return (
+    <div class="empty" role="status">
+      <strong>No run in {folder} can be read</strong>
+      {skipped.map(([name, why]) => (
+        <p key={name}>
+          <b>{name}</b>: {why}
+        </p>
+      ))}
+    </div>
+  );
+}
+
 export function App() {
   const [known, current, failure] = [useStore(board), useStore(view), useStore(outage)];
   const folder = known?.folder;
@@ -55,6 +68,8 @@ export function App() {
           <Pending error={failure} />
         ) : !known || known.waiting ? (
           <Empty title="Reading the runs…">A long log takes a while the first time only.</Empty>
+        ) : known.skipped.length ? (
+          <Unreadable board={known} />
         ) : (
           <Empty title={`There are no runs in ${folder} yet`}>
             They appear here as they start. Logs of TensorBoard, Lightning, Transformers and

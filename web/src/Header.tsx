@@ -54,7 +54,7 @@ function Status({ board }: { board: Board | null }) {
   const skipped = board?.skipped.map(([name, reason]) => `${name}: ${reason}`) ?? [];
   return (
     <>
-      {skipped.length > 0 && (
+      {skipped.length > 0 && Boolean(board?.runs.size) && (
         <Notes summary={`${counted(skipped.length, "run")} not shown`} notes={skipped} />
       )}
       {report && report.notes.length > 0 && (

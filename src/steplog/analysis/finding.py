@@ -47,6 +47,11 @@ class Finding(dict[str, Any]):
             raise AttributeError(name) from None
 
 
+def unreadable(run: str, reason: str) -> Finding:
+    """The one finding of a run that cannot be read."""
+    return Finding(run, "damaged", "warning", None, None, f"It cannot be read: {reason}")
+
+
 class Note(NamedTuple):
     """A finding without its run. `text` lacks the full stop, so that a clause can be added."""
 

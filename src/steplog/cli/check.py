@@ -5,9 +5,9 @@ from collections import Counter
 
 import typer
 
-from steplog.analysis.finding import SEVERITIES, Finding
+from steplog.analysis.finding import SEVERITIES, unreadable
 from steplog.cli import options, screen, words
-from steplog.records.errors import SteplogError
+from steplog.views.runset import examine
 
 
 def check(
@@ -20,14 +20,9 @@ def check(
     runs = options.runs_in(folder, where)
     by_run = {}
     for run in screen.counting(runs, "checking runs"):
-        try:
-            by_run[run.name] = run.findings()
-        except SteplogError as error:
-            runs.skipped[run.name] = str(error)
+        by_run[run.name] = examine(run)
         run.release()
-    for name, reason in runs.skipped.items():
-        message = f"It cannot be read: {reason}"
-        by_run[name] = [Finding(name, "damaged", "warning", None, None, message)]
+    by_run |= {name: [unreadable(name, reason)] for name, reason in runs.skipped.items()}
     noted = sorted(filter(None, by_run.values()), key=lambda own: SEVERITIES.index(own[0].severity))
     found = [finding for own in noted for finding in own]
     counts = Counter(finding.severity for finding in found)

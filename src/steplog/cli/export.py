@@ -55,8 +55,7 @@ def export(
     if raw and not long:
         raise SteplogError("--raw needs --long, because a step can then have several values")
     runs = options.named_runs(names, folder, where)
-    for name, reason in runs.skipped.items():
-        screen.note(f"skipped {name}: {reason}")
+    options.note_skipped(runs)
     if not runs:
         raise SteplogError(words.no_run(", ".join(names or [str(folder)]), where))
     if output and _is_part_of_a_run(output.resolve(), runs):

@@ -1,20 +1,23 @@
 """`steplog ls`."""
 
-from collections.abc import Sequence
+import logging
+import sys
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice, repeat
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from steplog.analysis.finding import Finding
+from steplog.analysis.finding import Finding, unreadable
 from steplog.analysis.ranking import Table, main_metrics, short_names, tabulate
 from steplog.cli import grid, options, screen, words
 from steplog.cli.grid import Cell, Column
 from steplog.records.meaning import Goal
 from steplog.views import filters as query
 from steplog.views.run import RunView
-from steplog.views.runset import RunSet
+from steplog.views.runset import RunSet, examine
 
 _MOST_EXAMINED = (50, 100e6)  # runs and bytes
 _MOST_SETTINGS = 30
@@ -43,18 +46,25 @@ def ls(
     """List runs, best first."""
     if not folder.exists() and query.is_filter(str(folder)):
         folder, terms = options.RUNS, [folder.as_posix(), *(terms or ())]
-    runs = options.runs_in(folder, [*(where or ()), *(terms or ())])
+    logging.getLogger("steplog.damage").disabled = True  # it is said below, cached or not
+    filters = [*(where or ()), *(terms or ())]
+    runs = options.runs_in(folder, filters)
     table = table_of(runs, keys, sort, goal)
     shown = table.runs[:limit]
     notes, unexamined = notes_on(shown)
-    for name, reason in runs.skipped.items():
-        screen.note(f"skipped {name}: {reason}")
+    # A run that cannot be read is the worst, and matches no filter.
+    skipped = {} if filters else dict(islice(runs.skipped.items(), limit and limit - len(shown)))
     if as_json:
-        screen.show_json(rows(table, shown, notes))
-    elif not runs:
-        screen.note(words.no_run(folder, where or terms))
+        screen.show_json(rows(table, shown, notes) + skipped_rows(folder, skipped))
+    elif shown or skipped:
+        screen.show(grid.table(columns(table, shown, notes, skipped)))
     else:
-        screen.show(grid.table(columns(table, shown, notes)))
+        screen.note(words.no_run(folder, filters))
+    sys.stdout.flush()  # so that the reasons stand under the table
+    options.note_skipped(runs)
+    for finding in chain.from_iterable(notes.values()):
+        if finding.kind == "damaged":
+            screen.note(f"{finding.run}: {finding.message}")
     if unexamined:
         count = words.plural(unexamined, "run")
         screen.note(f"spikes and divergences were not looked for in {count}; run steplog check")
@@ -93,11 +103,13 @@ def notes_on(runs: Sequence[RunView]) -> tuple[Notes, int]:
     sizes = (path.stat().st_size for run in new for path in run.sources if path.exists())
     if len(new) > _MOST_EXAMINED[0] or sum(sizes) > _MOST_EXAMINED[1]:
         return notes, len(new)
-    return notes | {run.name: run.findings() for run in screen.counting(new)}, 0
+    return notes | {run.name: examine(run) for run in screen.counting(new)}, 0
 
 
-def columns(table: Table[RunView], runs: Sequence[RunView], notes: Notes) -> list[Column]:
-    """The table's columns for these runs."""
+def columns(
+    table: Table[RunView], runs: Sequence[RunView], notes: Notes, skipped: Collection[str] = ()
+) -> list[Column]:
+    """The table's columns for these runs, and under them those that cannot be read."""
     name_room = max(18, screen.size()[0] // 4)
     configs = [table.configs[run.name] for run in runs]
     common = (key for key in table.config_keys if 3 * sum(key in c for c in configs) >= len(runs))
@@ -116,12 +128,36 @@ def columns(table: Table[RunView], runs: Sequence[RunView], notes: Notes) -> lis
         found.append(Column(screen.clean(key), cells, right=True, priority=priority, least=14))
     gists = [words.gist(notes[run.name]) for run in runs]
     title = "notes" if any(gist.text for gist in gists) else ""
-    return [*found, Column(title, gists, priority=6, least=19)]
+    found.append(Column(title, gists, priority=6, least=19))
+    for name in skipped:
+        cells = [Cell(screen.clean(name)), Cell("unreadable", "red")]
+        for column, cell in zip(found, chain(cells, repeat(Cell(""))), strict=False):
+            column.cells.append(cell)
+    return found
 
 
 def rows(table: Table[RunView], runs: Sequence[RunView], notes: Notes) -> list[dict[str, Any]]:
     """The same as JSON data."""
     return [_row(run, table, notes[run.name]) for run in runs]
+
+
+def skipped_rows(folder: Path, skipped: Mapping[str, str]) -> list[dict[str, Any]]:
+    """For the runs that cannot be read: the same fields, empty, and the reason in `error`."""
+    return [
+        {
+            "name": name,
+            "path": (folder / name if (folder / name).exists() else folder).absolute(),
+            **dict.fromkeys(("format", "state"), "unknown"),
+            **dict.fromkeys(("step", "total_steps")),
+            "tags": [],
+            "config": {},
+            "varying": {},
+            "summary": {},
+            "findings": [unreadable(name, reason)],
+            "error": reason,
+        }
+        for name, reason in skipped.items()
+    ]
 
 
 def _row(run: RunView, table: Table[RunView], notes: list[Finding]) -> dict[str, Any]:

@@ -61,6 +61,12 @@ def readable(runs: RunSet, where: Sequence[str] | None = None) -> RunSet:
     return runs.filter(" ".join(where)) if where else runs
 
 
+def note_skipped(runs: RunSet) -> None:
+    """Name each run that cannot be read, with the reason."""
+    for name, reason in runs.skipped.items():
+        screen.note(f"skipped {name}: {reason}")
+
+
 def one_run(name: str, folder: Path) -> RunView:
     """The run at a path, or else the one below `folder` whose name starts that way."""
     if os.path.exists(name):
@@ -84,6 +90,9 @@ def one_run(name: str, folder: Path) -> RunView:
         if matches:
             names = first_few([run.name for run in matches])
             raise SteplogError(f"{name!r} could be {len(matches)} runs: {names}")
+    for skipped, reason in runs.skipped.items():
+        if name in skipped:
+            raise SteplogError(f"{skipped} cannot be read: {reason}")
     hint = suggestion(name, (run.name for run in runs))
     raise UnknownNameError(f"{folder} has no run {name!r}{hint}")
 

@@ -45,6 +45,7 @@ def plot(
             f"--smooth is a weight from 0 to under 1, such as 0.9, and not {smooth:g}"
         )
     runs = options.named_runs(names, folder, where)
+    options.note_skipped(runs)
     if not runs:
         raise SteplogError(words.no_run(folder, where))
     keys = options.chosen_keys([key], (name for run in runs for name in run.scalar_keys))

@@ -30,6 +30,7 @@ def sweep(
 ) -> None:
     """Show the best run, and the effect of each config key."""
     runs = options.runs_in(folder, where)
+    options.note_skipped(runs)
     found = analysis.sweep(runs, key, goal=goal, best=best)
     if as_json:
         return screen.show_json(found)

@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -65,10 +65,12 @@ def watch(
             shown = _matching(runs, where)
             table, notes = _table(shown, keys), _notes(shown, once)
             trouble = notifier.look(shown, notes, last=once) if notifier else None
+            skipped = {} if where else runs.skipped
             if as_json:
                 frame: list[Any] = ls.rows(table, table.runs, notes)
+                frame += ls.skipped_rows(folder, skipped)
             else:
-                frame = _frame(table, notes, log, charts=live or once)
+                frame = _frame(table, notes, skipped, log, charts=live or once)
             if live:
                 hint = f"Ctrl-C ends  {words.plural(len(shown), 'run')} in {folder}"
                 _draw(trouble or hint, frame)
@@ -109,16 +111,20 @@ def _notes(runs: Sequence[RunView], patient: bool) -> ls.Notes:
     return notes
 
 
-def _frame(table: Table[RunView], notes: ls.Notes, log: bool, *, charts: bool) -> list[str]:
-    if not table.runs:
+def _frame(
+    table: Table[RunView], notes: ls.Notes, skipped: Collection[str], log: bool, *, charts: bool
+) -> list[str]:
+    if not (table.runs or skipped):
         return ["waiting for a run"]
     if not charts:
-        return grid.table(ls.columns(table, table.runs, notes))
+        return grid.table(ls.columns(table, table.runs, notes, skipped))
     width, height = screen.chart_width(240), screen.size()[1] - 1
     runs = sorted(table.runs, key=lambda run: run.state != "running")
     fits = max(1, height - _CHART_ROWS - 5 if height > 18 else height - 2)
-    lines = grid.table(ls.columns(table, runs[:fits], notes))
-    lines += [screen.paint(f"and {len(runs) - fits:,} more", "dim")] * (len(runs) > fits)
+    more = len(runs) + len(skipped) - fits
+    unreadable = list(skipped)[: max(0, fits - len(runs))]
+    lines = grid.table(ls.columns(table, runs[:fits], notes, unreadable))
+    lines += [screen.paint(f"and {more:,} more", "dim")] * (more > 0)
     keys = table.metrics[: max(1, min((height - len(lines)) // (_CHART_ROWS + 3), 3))]
     room = (height - len(lines)) // max(1, len(keys))
     for key in keys if room >= 8 else ():

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from steplog.analysis.finding import SEVERITIES, Finding
-from steplog.records.errors import SteplogError, describe
 from steplog.ui.catalog import release
 from steplog.ui.confine import confined_scan
 from steplog.views.run import RunView
-from steplog.views.runset import RunSet
+from steplog.views.runset import RunSet, examine
 
 _BUDGET = 0.5
 _REST_FACTOR = 10  # a growing run is examined for at most a tenth of the time
@@ -65,14 +64,6 @@ class Inspector:
         rest = _REST_FACTOR * (self._clock() - began)
         self._results[run.name] = _Result(run.revision, found, True, began + rest)
         release(run)
-
-
-def examine(run: RunView) -> list[Finding]:
-    """A run's findings. That it cannot be read is one too."""
-    try:
-        return run.findings()
-    except (SteplogError, OSError) as error:
-        return [Finding(run.name, "damaged", "warning", None, None, describe(error))]
 
 
 def worst_first(found: list[Finding]) -> list[Finding]:

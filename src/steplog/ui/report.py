@@ -22,9 +22,10 @@ from steplog.records.meaning import Goal
 from steplog.ui import curves, details, media, overview, page
 from steplog.ui.answers import encode
 from steplog.ui.catalog import Catalog
-from steplog.ui.inspector import examine, worst_first
+from steplog.ui.inspector import worst_first
 from steplog.views.filters import select
 from steplog.views.run import RunView
+from steplog.views.runset import examine
 
 # Together these keep a report of any ordinary folder small enough for mail.
 _POINTS = 500_000
@@ -60,7 +61,7 @@ def write_report(
     catalog = Catalog(folder)
     catalog.update(float("inf"))
     runs = select(catalog.ready, where)
-    if not runs:
+    if not runs and (catalog.ready or not catalog.ready.skipped):
         raise SteplogError(f"{folder} holds no run" + (" that matches" if catalog.ready else ""))
     parts, rows = overview.describe(catalog, runs)
     packer, packed, found = _Packer(runs), [], []
@@ -92,7 +93,7 @@ class _Packer:
     def __init__(self, runs: Sequence[RunView]) -> None:
         series = sum(len(run.scalar_keys) for run in runs)
         self._points = min(max(_POINTS // max(series, 1), _FEWEST_POINTS), _MOST_POINTS)
-        self._bytes = _MEDIA_BYTES // len(runs)
+        self._bytes = _MEDIA_BYTES // max(len(runs), 1)
         self._reduced: list[str] = []
         self._thinned: list[str] = []
 
@@ -178,6 +179,8 @@ def _reduced(rows: pl.DataFrame, buckets: int) -> pl.DataFrame:
 
 
 def _pairs(ranked: list[RunView]) -> list[tuple[RunView, RunView]]:
+    if not ranked:
+        return []
     most = max(1, _COMPARED_SERIES // max(len(ranked[0].scalar_keys), 10))
     if len(ranked) * (len(ranked) - 1) // 2 <= most:
         return list(combinations(ranked, 2))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
+from steplog.analysis.finding import Finding, unreadable
 from steplog.records.errors import SteplogError, describe, require
 from steplog.records.names import leaves
 from steplog.records.plain import as_text
@@ -76,11 +77,21 @@ def readable(runs: RunSet, each: Callable[[RunSet], Iterable[RunView]] = iter) -
         try:
             _ = run.is_summarised or run.summary, run.config
             found.append(run)
-        except SteplogError as error:
+        except (SteplogError, OSError) as error:
             if isinstance(error, ImportError):
                 raise
             runs.skipped[run.name] = describe(error)
     return RunSet(found, runs.skipped)
+
+
+def examine(run: RunView) -> list[Finding]:
+    """A run's findings. That it cannot be read is one too."""
+    try:
+        return run.findings()
+    except (SteplogError, OSError) as error:
+        if isinstance(error, ImportError):
+            raise
+        return [unreadable(run.name, describe(error))]
 
 
 def _row(run: RunView) -> dict[str, Any]:

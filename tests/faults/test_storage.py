@@ -10,7 +10,7 @@ from stores import accumulated
 from support import Collector, command, eventually, lines, points
 
 import steplog
-from steplog.journal import owner
+from steplog.journal import ownership
 from steplog.sinks import TensorBoardSink
 
 
@@ -79,7 +79,7 @@ def synced(monkeypatch):
 
 @pytest.mark.parametrize("by", ["flush", "close", "timer"])
 def test_records_media_and_folders_are_fsynced(start, synced, monkeypatch, by):
-    monkeypatch.setattr(owner, "HEARTBEAT_EVERY", 0.1 if by == "timer" else 1000)
+    monkeypatch.setattr(ownership, "HEARTBEAT_EVERY", 0.1 if by == "timer" else 1000)
     run = start(config={"lr": 1})
     run.log({"picture": steplog.Image(np.eye(2))})
     run.alert("note")

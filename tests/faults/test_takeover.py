@@ -9,9 +9,9 @@ import pytest
 from support import Collector, events, eventually, lines, points
 
 import steplog
-from steplog.journal import owner, tenure
+from steplog.journal import ownership
 from steplog.journal.writer import Journal
-from steplog.run.keeper import Keeper
+from steplog.run.heartbeat import Heartbeat
 
 
 def contents(folder):
@@ -21,12 +21,12 @@ def contents(folder):
 @pytest.fixture
 def suspended(start, monkeypatch):
     """Opens a run that looks dead, and whose heartbeat does not look around."""
-    monkeypatch.setattr(Keeper, "_beat", lambda keeper: 1000)
-    monkeypatch.setattr(owner, "HEARTBEAT_EVERY", 1000)
+    monkeypatch.setattr(Heartbeat, "_beat", lambda heartbeat: 1000)
+    monkeypatch.setattr(ownership, "HEARTBEAT_EVERY", 1000)
 
     def open_run(**options):
         with monkeypatch.context() as patch:
-            patch.setattr(owner, "_started", lambda process: -1000)
+            patch.setattr(ownership, "_started", lambda process: -1000)
             run = start(**options)
         run.log({"x": 1})
         assert run.flush()
@@ -40,7 +40,7 @@ def test_a_writer_that_wakes_after_a_takeover_writes_nothing_more(
     start, suspended, monkeypatch, warnings, noticed_by
 ):
     if noticed_by == "lease":
-        monkeypatch.setattr(tenure, "LEASE", 0.2)
+        monkeypatch.setattr(ownership, "LEASE", 0.2)
     old = suspended(sinks=["tensorboard", "dllogger", sink := Collector()])
     with start(resume=True) as new:
         new.log({"x": 2})
@@ -48,7 +48,7 @@ def test_a_writer_that_wakes_after_a_takeover_writes_nothing_more(
     if noticed_by == "flush":
         assert not old.flush()
     else:
-        time.sleep(tenure.LEASE)
+        time.sleep(ownership.LEASE)
     old.log({"x": -1})
     old.rewind(-1)
     old.log_config({"lr": 1})
@@ -97,7 +97,7 @@ def test_a_failed_write_cuts_nothing_of_another_writers(start, suspended, monkey
 
 @pytest.mark.parametrize("name", ["metrics.jsonl", "events.jsonl"])
 def test_a_file_that_is_replaced_under_its_writer_is_noticed(start, warnings, monkeypatch, name):
-    monkeypatch.setattr(owner, "HEARTBEAT_EVERY", 0.1)
+    monkeypatch.setattr(ownership, "HEARTBEAT_EVERY", 0.1)
     run = start()
     os.replace(shutil.copy(run.dir / name, run.dir / "edited"), run.dir / name)
     assert f"{name} was deleted or replaced" in eventually(warnings)[0]

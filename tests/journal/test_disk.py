@@ -1,41 +1,16 @@
-import errno
 import os
 import threading
-import time
 
 import numpy as np
 import pytest
+from disks import Disk
 from support import Collector, events, eventually, lines, points, python
 
 import steplog
 from steplog.journal import appender
-from steplog.journal.slow import SlowDisk
+from steplog.journal.appender import SlowDisk
 from steplog.records.worker import Worker
 from steplog.sinks import EndRecord
-
-
-class Disk:
-    """Stands between steplog and `os.write`."""
-
-    def __init__(self, monkeypatch):
-        self.room, self.delay, self.slow_threads = None, 0, []
-        self.refused, self.refusals = None, 0
-        self._write = os.write
-        monkeypatch.setattr(os, "write", self.write)
-
-    def write(self, fd, data):
-        if self.delay:
-            self.slow_threads.append(threading.current_thread())
-            time.sleep(self.delay)
-        if self.refused and os.path.samestat(os.fstat(fd), self.refused.stat()):
-            self.refusals += 1
-            raise OSError(errno.EFBIG, "File too large")
-        if self.room is not None:
-            if not self.room:
-                raise OSError(errno.ENOSPC, "No space left on device")
-            data = data[: self.room]
-            self.room -= len(data)
-        return self._write(fd, data)
 
 
 @pytest.fixture
@@ -158,7 +133,7 @@ def test_the_backlog_and_the_end_outlive_the_disks_thread(start, disk, monkeypat
 
 def test_the_heartbeat_goes_on_while_fsync_blocks(start, monkeypatch):
     blocked, gate = threading.Event(), threading.Event()
-    monkeypatch.setattr("steplog.journal.owner.HEARTBEAT_EVERY", 0.05)
+    monkeypatch.setattr("steplog.journal.ownership.HEARTBEAT_EVERY", 0.05)
     monkeypatch.setattr(os, "fsync", lambda fd: (blocked.set(), gate.wait()))
     run = start()
     try:
@@ -194,8 +169,8 @@ def test_waiting_for_the_gil_is_not_a_slow_disk(took, gil_wait, verdicts):
     judge = SlowDisk(lambda: now[0], lambda: wait(gil_wait))
     judge.suspect()
     found = []
-    while judge.on_trial:
-        found.append(judge.weigh(lambda: wait(took)))
+    while judge.suspected:
+        found.append(judge.measure(lambda: wait(took)))
     assert found == verdicts
 
 

@@ -103,8 +103,8 @@ def test_repeats_of_the_current_step_are_not_held_in_memory():
 
 
 def test_a_summary_that_could_not_keep_up_is_left_out_and_never_wrong(start, monkeypatch):
-    monkeypatch.setattr("steplog.run.keeper._SUMMARY_BYTES_A_SECOND", 1)
-    monkeypatch.setattr("steplog.run.keeper.Keeper._summarise", lambda keeper: 60)
+    monkeypatch.setattr("steplog.run.heartbeat._SUMMARY_BYTES_A_SECOND", 1)
+    monkeypatch.setattr("steplog.run.heartbeat.Heartbeat._summarise", lambda heartbeat: 60)
     run = start()
     run.log({"loss": 1})
     run.close()

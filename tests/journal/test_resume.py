@@ -9,7 +9,7 @@ import pytest
 from support import events, lines, points, python
 
 import steplog
-from steplog.journal import owner, recover
+from steplog.journal import ownership, recover
 from steplog.journal.attempts import read_attempts
 from steplog.records.lines import timestamp
 
@@ -177,7 +177,7 @@ def test_a_requeue_elsewhere_waits_for_the_old_heartbeat_to_go_stale(start, monk
     run.close()
     edit_start(run.dir, host="node7", pid_space="elsewhere", timestamp=timestamp(time.time()))
     assert steplog.load_run(run.dir).state == "running"
-    monkeypatch.setattr(owner, "STALE_AFTER", 2.0)
+    monkeypatch.setattr(ownership, "STALE_AFTER", 2.0)
     start(resume=True)
     assert "node7" in warnings()[0]
     assert [attempt.state for attempt in steplog.load_run(run.dir).attempts] == [
@@ -187,7 +187,7 @@ def test_a_requeue_elsewhere_waits_for_the_old_heartbeat_to_go_stale(start, monk
 
 
 def test_a_heartbeat_from_elsewhere_that_moves_is_a_live_writer(start, monkeypatch):
-    monkeypatch.setattr(owner, "HEARTBEAT_EVERY", 0.1)
+    monkeypatch.setattr(ownership, "HEARTBEAT_EVERY", 0.1)
     edit_start(start().dir, host="node7", pid_space="elsewhere")
     with pytest.raises(steplog.SteplogError, match="on node7"):
         start(resume=True)

@@ -8,7 +8,8 @@ import signal
 import numpy as np
 import pytest
 import stores
-from support import python
+from disks import Disk
+from support import events, python
 
 import steplog
 from steplog.sinks import DLLoggerSink, MLflowSink, TensorBoardSink, WandBSink
@@ -125,8 +126,8 @@ def killed(tmp_path_factory, mlflow_uri):
             for step in range(steps):
                 run.log({{"loss": step}})
                 assert step != 9 or run.flush(100)
-        deliveries = [each for run in runs for each in run._writing.crew._deliveries]
-        while any(each._link.is_behind(each._end()) for each in deliveries):
+        deliveries = [each for run in runs for each in run._writing.threads._deliveries]
+        while any(each._feeder.is_behind(each._end()) for each in deliveries):
             time.sleep(0.05)
         for process in [*psutil.Process().children(recursive=True), psutil.Process()]:
             process.kill()
@@ -175,6 +176,33 @@ def test_a_sink_that_knows_repeats_by_seq_alone_gets_what_follows_a_lost_tail(st
         with start(sinks=[sink], resume=True) as run:
             run.log({"y": value})
     assert sink.series("y") == [(0, 10), (1, 11)]
+
+
+def test_a_sink_that_got_a_gap_and_reads_the_journal_again_skips_nothing(start, place, monkeypatch):
+    monkeypatch.setattr("steplog.journal.appender.MAX_BACKLOG", 500)
+    monkeypatch.setattr("steplog.delivery.live._HURRIED_RETRIES", ())
+    disk, run = Disk(monkeypatch), start(sinks=[sink := place.sink()])
+    disk.refused = run.dir / "metrics.jsonl"
+    for step in range(40):
+        if step == 20:
+            run.flush()
+            disk.refused = None
+            assert run.flush()
+        if step == 25:  # from here on, nothing reaches the destination
+            assert run.flush()
+            sink.write = lambda records: 1 / 0
+        run.log({"loss": step})
+    run.close()
+    del sink.write
+    assert events(run.dir, "gap")[0]["records"] > 10
+    (run.dir / f"sinks/{sink.name}.cursor.json").unlink()
+    steplog.sync(run.dir, [place.sink()])
+    kept = [step for step in range(40) if place.kind != "tensorboard" or step in stored(run)]
+    assert place.points(run.dir, "loss") == [(step, step) for step in kept]
+
+
+def stored(run):
+    return steplog.load_run(run.dir).series("loss")["step"].to_list()
 
 
 def test_a_sync_leaves_out_a_point_that_a_later_one_replaced(start, place):

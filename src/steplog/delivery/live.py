@@ -9,15 +9,13 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from steplog.delivery.link import Link, PostponedError
+from steplog.delivery.feeder import Feeder, PostponedError
 from steplog.journal.feed import Cursor
 from steplog.journal.writer import Journal
 from steplog.records.errors import describe
 from steplog.records.warnings import Warnings
 from steplog.records.worker import Promise, Worker
-from steplog.run import exits
 from steplog.sinks.base import Sink
-from steplog.sinks.once import OnceSink
 
 POLL_EVERY = 0.5  # each wake finds the caches cold, and costs more than its records do
 FLUSH_EVERY = 2.0
@@ -44,25 +42,32 @@ class _Retry:
 
 
 class Delivery:
-    """Starts at once. `facts` are the fields of RunInfo that all sinks share."""
+    """Starts at once. `run` is what `run_fields` gives.
+
+    `on_exit_hook` is called whenever the sink's library may have added an exit hook.
+    """
 
     def __init__(
-        self, name: str, sink: Sink, journal: Journal, facts: Mapping[str, Any], warnings: Warnings
+        self,
+        name: str,
+        sink: Sink,
+        journal: Journal,
+        run: Mapping[str, Any],
+        warnings: Warnings,
+        on_exit_hook: Callable[[], None],
     ) -> None:
         self.name = f"the sink {name}"
         self.opened = Promise()
         """Resolved by the first try to open; `error` holds why it failed."""
         self.error: BaseException | None = None
         self.required = bool(getattr(sink, "required", False))
-        self._journal, self._facts, self._warnings = journal, facts, warnings
-        if isinstance(sink, OnceSink):  # its `open` can outlast the script
-            sink._on_exit_hook = exits.register_last
+        self._journal, self._warnings, self._on_exit_hook = journal, warnings, on_exit_hook
         self._worker = Worker(self.name, self._tick, warnings)
-        self._link = Link(
+        self._feeder = Feeder(
             name,
             sink,
             journal,
-            journal.folder,
+            run,
             pause=self._pause,
             must_yield=self._must_yield,
             lost=journal.gaps.lost,
@@ -82,17 +87,17 @@ class Delivery:
 
         def job() -> bool:
             settled = self._settle(until, deadline)
-            return self._try(self._link.close, _Retry(), "close") and settled
+            return self._try(self._feeder.close, _Retry(), "close") and settled
 
         return self._worker.submit(job, last=True)
 
     @property
     def shortfall(self) -> str | None:
         """What a sink that did not close properly is missing; None if that was said already."""
-        step = self._link.last_step
+        step = self._feeder.last_step
         if self._given_up:
             return None
-        if self._link.is_behind(self._end()):
+        if self._feeder.is_behind(self._end()):
             return "got none of this attempt" if step is None else f"got nothing after step {step}"
         return "did not flush and close, so its destination may lack records"
 
@@ -120,33 +125,39 @@ class Delivery:
                 while time.monotonic() < deadline and self._write(until):
                     pass
                 if self._flush() and self.error is None:
-                    return not self._link.is_behind(until)
+                    return not self._feeder.is_behind(until)
             if wait is None or self._given_up or time.monotonic() + wait > deadline:
                 break
             time.sleep(wait)
         return False
 
     def _open(self) -> bool:
-        if not (self._link.is_open or self._given_up):
-            self._try(lambda: self._link.open(self._facts, self._warn), self._writing, "open")
-            exits.register_last()  # the sink's library may have added an exit hook of its own
+        if not (self._feeder.is_open or self._given_up):
+            self._try(
+                lambda: self._feeder.open(self._warn, self._on_exit_hook), self._writing, "open"
+            )
+            self._on_exit_hook()
             if not self._tried_open:
                 self._tried_open = True
-                self.opened.resolve(self._link.is_open)
-        return self._link.is_open
+                self.opened.resolve(self._feeder.is_open)
+        return self._feeder.is_open
 
     def _write(self, until: Cursor | None) -> bool:
-        return self._try(lambda: self._link.write_next(until), self._writing, "write")
+        return self._try(lambda: self._feeder.write_next(until), self._writing, "write")
 
     def _flush_if_due(self) -> None:
-        if self._link.is_open and self._link.unflushed and time.monotonic() >= self._flushing.at:
+        if (
+            self._feeder.is_open
+            and self._feeder.unflushed
+            and time.monotonic() >= self._flushing.at
+        ):
             self._routine_flush = True
             self._flush()
             self._routine_flush = False
 
     def _flush(self) -> bool:
         start = time.thread_time()
-        flushed = self._try(self._link.flush, self._flushing, "flush")
+        flushed = self._try(self._feeder.flush, self._flushing, "flush")
         if flushed:  # a flush that is costly, as when files are written anew, becomes rarer
             self._flushing.succeeded(max(FLUSH_EVERY, (time.thread_time() - start) / _FLUSH_SHARE))
         return flushed

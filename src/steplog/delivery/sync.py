@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from steplog.delivery.link import Link, facts_of
+from steplog.delivery.feeder import Feeder, run_fields
 from steplog.delivery.source import journal_of
 from steplog.journal import files
 from steplog.journal.attempts import read_attempts
 from steplog.journal.feed import Feed, StoredJournal
-from steplog.journal.hiding import Sieve
+from steplog.journal.hiding import VisibleFilter
 from steplog.records.errors import SteplogError, describe
 from steplog.records.redact import Redactor
 from steplog.records.types import ConfigRecord, Record
@@ -36,10 +36,10 @@ def sync(run_dir: str | os.PathLike[str], sinks: Iterable[str | Sink]) -> dict[s
     sent, failures = dict.fromkeys(named, 0), []
     warnings = Warnings(scrub=(redactor := Redactor()).text)
     for folder in (root, *sorted(root.glob(f"{files.WRITERS}/*/"))):
-        replay = _Replay(root, folder, warnings)
+        stored = _StoredRun(root, folder, warnings)
         for name, sink in named.items():
             try:
-                sent[name] += replay.into(name, sink)
+                sent[name] += stored.send_to(name, sink)
             except Exception as error:  # noqa: BLE001 - the boundary with the sink's code
                 failures.append((f"{name}: {describe(error)}", error))
     if failures:
@@ -48,7 +48,7 @@ def sync(run_dir: str | os.PathLike[str], sinks: Iterable[str | Sink]) -> dict[s
     return sent
 
 
-class _Replay:
+class _StoredRun:
     """One journal, as it is now."""
 
     def __init__(self, root: Path, folder: Path, warnings: Warnings) -> None:
@@ -56,9 +56,9 @@ class _Replay:
         self._attempts = read_attempts(folder)
         self._source = StoredJournal(folder)
         self._config: dict[str, object] = {}
-        self._visible = Sieve(self._noting())
+        self._visible = VisibleFilter(self._records())
 
-    def _noting(self) -> Iterable[Record]:
+    def _records(self) -> Iterable[Record]:
         def on_damage(offset: int, fault: str) -> None:
             place = f"{self._folder / files.METRICS}, byte {offset}"
             self._warnings.report(
@@ -70,7 +70,7 @@ class _Replay:
                 self._config = dict(record.config)
             yield record
 
-    def into(self, name: str, sink: Sink) -> int:
+    def send_to(self, name: str, sink: Sink) -> int:
         if not self._attempts:
             raise SteplogError(f"{self._folder / files.EVENTS} has no start event")
         last = self._attempts[-1]
@@ -78,20 +78,17 @@ class _Replay:
             raise SteplogError("the run is still running, and feeds this sink itself")
         if not os.access(self._folder, os.W_OK):
             raise SteplogError(f"{self._folder} is read-only, so what was sent cannot be noted")
-        facts = facts_of(last.start, self._root, self._folder)
-        facts |= {"config": self._config, "state": last.state}
-        link = Link(name, sink, self._source, self._folder, sift=self._visible)
-        link.open(
-            facts, lambda text: self._warnings.report((name, text), f"the sink {name}: {text}")
-        )
+        run = run_fields(last.start, self._root, self._folder, self._config, last.state)
+        feeder = Feeder(name, sink, self._source, run, select=self._visible)
+        feeder.open(lambda text: self._warnings.report((name, text), f"the sink {name}: {text}"))
         try:
             batches = 0
-            while link.write_next():
+            while feeder.write_next():
                 if (batches := batches + 1) % _BATCHES_A_FLUSH == 0:
-                    link.flush()
+                    feeder.flush()
         finally:
             try:
-                link.flush()
+                feeder.flush()
             finally:
-                link.close()
-        return link.delivered
+                feeder.close()
+        return feeder.delivered

@@ -1,4 +1,4 @@
-"""One append-only file of lines, and its backlog for when the disk is slow or full.
+"""One append-only file of lines, its backlog for a slow or full disk, and its gaps past that.
 
 Callers of `append` take turns, under a lock of their own. `drain` and `sync` belong to one
 background thread, and `read` to any. None of those take the callers' lock: a signal handler may
@@ -9,17 +9,25 @@ import contextlib
 import math
 import os
 import threading
+import time
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from time import monotonic
+from typing import Any
 
 from steplog.journal import files
-from steplog.journal.slow import SLOW_WRITE, SlowDisk
-from steplog.journal.tenure import Lease
+from steplog.journal.feed import LostLine
+from steplog.journal.ownership import Lease
 
 MAX_BACKLOG = 32 * 2**20
+_MAX_LOST_KEPT = 4 * 2**20
+SLOW_WRITE = 0.01
+_VERY_SLOW = 0.04  # one such confirmation is enough, since each costs training that long
+_CONFIRMATIONS = 2
+_PROBES = 3
+_GIL_BLAMED_FOR = 5.0
 _SLOW_FOR = 30.0
 _DRAIN_LINES = 4096
 _NEVER = -math.inf
@@ -46,6 +54,8 @@ class Appender:
         self._backlog: deque[tuple[int, bytes]] = deque()
         self.size = self._synced = os.fstat(self._fd).st_size
         """Bytes accepted so far, in the file or in the backlog."""
+        self.end_gap: Callable[[], None] = lambda: None
+        """Called before a line is accepted, if lines before it may have been refused."""
 
     @property
     def waiting(self) -> int:
@@ -81,7 +91,7 @@ class Appender:
                 self._write(line, written)
         except BaseException as error:  # noqa: BLE001 - raised again unless it is the disk's
             return self._failed(line, error)
-        if monotonic() - start > SLOW_WRITE and not self._disk.on_trial:
+        if monotonic() - start > SLOW_WRITE and not self._disk.suspected:
             self._disk.suspect()
             self.look_again()
         return True
@@ -97,10 +107,11 @@ class Appender:
         if self._lease.revoked:  # asked last, so that another thread's `look_again` is not undone
             self.look_again()
             return True
-        if not self._disk.on_trial:
+        self.end_gap()
+        if not self._disk.suspected:
             return self.append(line)
         kept: list[bool] = []
-        if self._disk.weigh(lambda: kept.append(self.append(line))):
+        if self._disk.measure(lambda: kept.append(self.append(line))):
             self._slow_until = monotonic() + _SLOW_FOR
             self._on_trouble(None)
         self.look_again()
@@ -132,6 +143,7 @@ class Appender:
                 return False
         except IndexError:  # not asked beforehand, because the other thread may empty it
             pass
+        self.end_gap()
         self.size += length
         self._backlog.append((self.size - length, line))
         return True
@@ -185,7 +197,7 @@ class Appender:
                 os.ftruncate(self._fd, end - self._torn)
             self._torn = 0
 
-    def count_strays(self) -> None:
+    def count_foreign_lines(self) -> None:
         """Take in what another process appended, so that `size` is the file's end again."""
         with contextlib.suppress(OSError):
             size = os.fstat(self._fd).st_size
@@ -208,8 +220,9 @@ class Appender:
         if not backlog or offset < backlog[0][0]:
             with self._read_lock:
                 return files.read_lines(self._reader, offset, size)
-        first, last = bisect_left(backlog, (offset,)), bisect_left(backlog, (offset + size,))
-        return b"".join(line for _, line in backlog[first:last])
+        first, last = (bisect_left(backlog, (at,)) for at in (offset + 1, offset + size))
+        lines = b"".join(line for _, line in backlog[first - 1 : last])
+        return lines[offset - backlog[first - 1][0] :]
 
     def close(self) -> None:
         """Release the file. No background thread may be using it."""
@@ -217,3 +230,95 @@ class Appender:
         self._reader.close()
         with contextlib.suppress(OSError):
             os.close(fd)
+
+
+class SlowDisk:
+    """Tells a slow disk from a wait for the GIL.
+
+    A write releases the GIL, so a busy thread makes it look slow. After one slow write, the next
+    ones are timed against probes that release the GIL and touch no disk.
+    """
+
+    def __init__(
+        self,
+        clock: Callable[[], float] = time.monotonic,
+        release_gil: Callable[[], None] = lambda: time.sleep(0),
+    ) -> None:
+        self._clock = clock
+        self._release_gil = release_gil
+        self._confirmations = 0
+        self._gil_blamed_until = 0.0
+        self.suspected = False
+
+    def suspect(self) -> None:
+        """Note a write that took longer than `SLOW_WRITE`."""
+        self._confirmations = 0
+        self.suspected = self._clock() >= self._gil_blamed_until
+
+    def measure(self, write: Callable[[], object]) -> bool:
+        """Run a `write` while the disk is suspected. True once it has proved slow."""
+        waited = self._probe()
+        start = self._clock()
+        write()
+        took = self._clock() - start
+        if took <= SLOW_WRITE:
+            self.suspected = False
+        elif took < waited + self._probe():
+            # Probes are costly while the GIL is contended, so leave the question for a while.
+            self.suspected = False
+            self._gil_blamed_until = self._clock() + _GIL_BLAMED_FOR
+        else:
+            self._confirmations += _CONFIRMATIONS if took > _VERY_SLOW else 1
+            self.suspected = self._confirmations < _CONFIRMATIONS
+            return not self.suspected
+        return False
+
+    def _probe(self) -> float:
+        start = self._clock()
+        for _ in range(_PROBES):
+            self._release_gil()
+        return self._clock() - start
+
+
+class Gaps:
+    """Lines that the backlog refused at one offset make one gap. `record` gets it when it ends."""
+
+    def __init__(self, record: Callable[[dict[str, Any]], None]) -> None:
+        self.count = 0
+        """How many lines this attempt has lost."""
+        self.lost: deque[LostLine] = deque()
+        """The newest of them, for the sinks."""
+        self._record = record
+        self._bytes = 0
+        self._open: dict[str, Any] | None = None
+
+    def add(self, offset: int, line: bytes, step: int | None) -> None:
+        """Account for a line that belonged at `offset`."""
+        gap = self._open = self._open or {"offset": offset, "records": 0}
+        gap["records"] += 1
+        if step is not None:
+            gap.setdefault("first_step", step)
+            gap["last_step"] = step
+        self.lost.append(LostLine(self.count, offset, line))
+        self.count += 1
+        self._bytes += len(line)
+        while self._bytes > _MAX_LOST_KEPT:
+            self._bytes -= len(self.lost.popleft().line)
+
+    def end(self) -> None:
+        """Record the lines that were lost since the last call, if any."""
+        gap, self._open = self._open, None
+        if gap:
+            self._record(gap)
+
+
+def gap_of(backlog: Sequence[tuple[int, bytes]]) -> dict[str, Any]:
+    """The gap that these offsets and lines leave if they are never written."""
+    steps = {"first_step": _first_step(backlog), "last_step": _first_step(reversed(backlog))}
+    known = {name: step for name, step in steps.items() if step is not None}
+    return {"offset": backlog[0][0], "records": len(backlog), **known}
+
+
+def _first_step(backlog: Iterable[tuple[int, bytes]]) -> int | None:
+    steps = ((files.parse_object(line) or {}).get("step") for _, line in backlog)
+    return next((step for step in steps if type(step) is int), None)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from steplog.journal import files, owner
+from steplog.journal import files, ownership
 from steplog.records.errors import SteplogError
 from steplog.records.lines import unix_time
 from steplog.records.version import FORMAT
@@ -104,10 +104,10 @@ def _attempt(
     elif not is_last:
         state = "killed"
     else:
-        alive = owner.process_alive(start)
+        alive = ownership.process_alive(start)
         if alive is None:
             last_seen = max(last_seen, _last_write(folder))
-            alive = time.time() - last_seen < owner.STALE_AFTER
+            alive = time.time() - last_seen < ownership.STALE_AFTER
         state = "running" if alive else "killed"
     return Attempt(number, state, last_seen, start, end, max(map(_elapsed_of, signs)))
 

@@ -2,6 +2,10 @@
 
 Sinks, the summary and the reader all take their records from here. Alerts and ends stand in
 `events.jsonl`, and join the stream at the `offset` that they name.
+
+A record that a full disk kept out of the journal keeps its `seq`: each later event says how many
+the attempt has `lost`. So the process that still has those records numbers the others as any later
+reader does.
 """
 
 import math
@@ -9,7 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from steplog.journal import files
 from steplog.records.decode import Decoder, event_record
@@ -77,12 +81,22 @@ class Cursor:
     events: int = 0
     step: int = -1
     """The last step behind it, for lines in the flat form that have none."""
+    gap_records: int = 0
+    """How many of the records that its attempt lost to gaps are behind it."""
+
+
+class LostLine(NamedTuple):
+    """A line that belonged at `offset`. `number` counts its attempt's lost lines from 0."""
+
+    number: int
+    offset: int
+    line: bytes
 
 
 class Feed:
     """Reads records from `cursor` on.
 
-    `on_damage` is told the offset and the fault of each line that is skipped. `lost` holds the
+    `on_damage` is told the offset and the fault of each damaged line. `lost` holds the
     lines that a full disk kept out of an open journal, which are given in their place.
     """
 
@@ -92,7 +106,7 @@ class Feed:
         cursor: Cursor | None = None,
         *,
         on_damage: Callable[[int, str], None] = lambda offset, fault: None,
-        lost: Sequence[tuple[int, int, bytes]] = (),
+        lost: Sequence[LostLine] = (),
     ) -> None:
         cursor = cursor or Cursor()
         self._source = source
@@ -102,82 +116,103 @@ class Feed:
         self._seq, self._offset = cursor.seq, cursor.metrics
         self._events_done = self._events_read = cursor.events
         self._events: deque[tuple[dict[str, Any], int]] = deque()
-        self._lost = lost
-        self._lost_read = 0
-        self._strays: deque[tuple[int, int, bytes]] = deque()
+        self._lost, self._lost_done = lost, cursor.gap_records
+        self._lost_lines: deque[LostLine] = deque()
 
     @property
     def cursor(self) -> Cursor:
         """The place after the last record read."""
-        return Cursor(self._seq, self._offset, self._events_done, self._decoder.step)
+        step = self._decoder.step
+        return Cursor(self._seq, self._offset, self._events_done, step, self._lost_done)
 
     def read(self, until: Cursor | None = None) -> list[Record]:
         """The next few records, and none only if there are no more for now."""
-        records: list[Record] = []
-        while not records:
-            # The lines come first: any event that belongs among them is then already written.
-            chunk = self._source.metrics.read(self._offset, BATCH_BYTES)
-            if until:
-                # To a line's end: a stray writer's lines can leave `until` in the middle of one.
-                wanted = until.metrics - self._offset
-                chunk = chunk[: chunk.find(b"\n", wanted - 1) + 1 or None] if wanted > 0 else b""
-            self._look_aside(until.events if until else math.inf)
-            crowded = self._may_interleave(chunk)
-            for line in chunk.split(b"\n")[:-1]:
-                if crowded:
-                    self._interleave(records, line)
-                self._decode(records, line)
-                self._offset += len(line) + 1
-            self._interleave(records, None)
-            if not chunk:
-                break
-        return records
+        while True:
+            chunk = self._next_chunk(until)
+            if (records := list(self._records(chunk))) or not chunk:
+                return records
 
     def all(self, until: Cursor | None = None) -> Iterator[Record]:
-        """Every remaining record."""
-        while records := self.read(until):
-            yield from records
+        """Every remaining record, with `cursor` just after the one that was last given."""
+        while True:
+            yield from self._records(chunk := self._next_chunk(until))
+            if not chunk:
+                return
 
-    def _decode(self, records: list[Record], line: bytes) -> None:
-        try:
-            records.append(self._decoder.record(line, self._seq))
-            self._seq += 1
-        except ValueError as fault:
-            if line.strip():
-                self._on_damage(self._offset, str(fault))
+    def _next_chunk(self, until: Cursor | None) -> bytes:
+        # The lines come first: any event that belongs among them is then already written.
+        chunk = self._source.metrics.read(self._offset, BATCH_BYTES)
+        if until:
+            chunk = _up_to(chunk, until.metrics - self._offset)
+        self._lost_lines = deque(each for each in list(self._lost) if each.offset >= self._offset)
+        self._read_events(until.events if until else math.inf)
+        return chunk
 
-    def _look_aside(self, events_end: float) -> None:
-        """Collect the events and lost lines that have yet to find their place."""
-        while self._events_read < events_end and (
+    def _read_events(self, end: float) -> None:
+        """Collect the events that have yet to find their place."""
+        while self._events_read < end and (
             chunk := self._source.events.read(self._events_read, BATCH_BYTES)
         ):
             for line in chunk.split(b"\n")[:-1]:
-                if self._events_read < events_end:
+                if self._events_read < end:
                     self._events_read += len(line) + 1
-                    event = files.parse_object(line) or {}
-                    if event.get("type") in ("alert", "end") and _has_place(event):
+                    if _joins_the_stream(event := files.parse_object(line) or {}):
                         self._events.append((event, self._events_read))
-        if self._lost and not self._strays:
-            self._strays.extend(entry for entry in list(self._lost) if entry[0] >= self._lost_read)
 
-    def _may_interleave(self, chunk: bytes) -> bool:
-        """Whether anything can belong between the lines of the chunk at the current offset."""
-        if self._strays:
-            return True
-        return bool(self._events) and (
-            self._events[0][0]["offset"] < self._offset + len(chunk) or _RESUME in chunk
-        )
+    def _records(self, chunk: bytes) -> Iterator[Record]:
+        end, has_resume, has_zeros = self._offset + len(chunk), _RESUME in chunk, 0 in chunk
+        has_events = self._events and (has_resume or self._events[0][0]["offset"] < end)
+        is_plain = not (self._lost_lines or has_events or has_resume or has_zeros)
+        for whole in chunk.split(b"\n")[:-1]:
+            line = whole if is_plain else files.after_zeros(whole)
+            if not is_plain:
+                yield from self._before(line)
+                if line.startswith(_RESUME):
+                    self._lost_done = 0
+                if len(line) < len(whole):
+                    self._on_damage(self._offset, "a block of NUL bytes stands in place of lines")
+            record = self._decode(line)
+            self._offset += len(whole) + 1
+            if record:
+                yield record
+        yield from self._before(None)
 
-    def _interleave(self, records: list[Record], next_line: bytes | None) -> None:
-        """Add what belongs at the current offset."""
-        while self._strays and self._strays[0][1] <= self._offset:
-            number, _, line = self._strays.popleft()
-            self._lost_read = number + 1
-            self._decode(records, line)
-        while self._events and self._is_due(self._events[0][0], next_line):
-            event, self._events_done = self._events.popleft()
-            records.append(event_record(event, self._seq))
-            self._seq += 1
+    def _decode(self, line: bytes) -> Record | None:
+        try:
+            record = self._decoder.record(line, self._seq)
+        except ValueError as fault:
+            if line.strip():
+                self._on_damage(self._offset, str(fault))
+            return None
+        self._seq += 1
+        return record
+
+    def _before(self, next_line: bytes | None) -> Iterator[Record]:
+        """The events and lost lines that belong at the current offset."""
+        while self._events and self._is_due(event := self._events[0][0], next_line):
+            yield from self._lost_records(event.get("lost", 0))
+            self._pass_lost(event.get("lost", 0))
+            self._events_done = self._events.popleft()[1]
+            if event["type"] != "gap":
+                self._seq += 1
+                yield event_record(event, self._seq - 1)
+        yield from self._lost_records(math.inf)
+
+    def _lost_records(self, below: float) -> Iterator[Record]:
+        lines = self._lost_lines
+        while lines and lines[0].offset <= self._offset and lines[0].number < below:
+            number, _, line = lines.popleft()
+            if number >= self._lost_done:
+                self._pass_lost(number)
+                self._lost_done += 1
+                if record := self._decode(line):
+                    yield record
+
+    def _pass_lost(self, count: int) -> None:
+        """Go past the attempt's first `count` lost records, whose lines may be gone."""
+        if count > self._lost_done:
+            self._seq += count - self._lost_done
+            self._lost_done = count
 
     def _is_due(self, event: dict[str, Any], next_line: bytes | None) -> bool:
         if event["offset"] <= self._offset:
@@ -198,15 +233,34 @@ def lines_of_type(lines: Lines, kind: str, end: int) -> Iterator[tuple[int, byte
     while offset < end and (chunk := lines.read(offset, BATCH_BYTES)):
         at = offset
         for line in chunk.split(b"\n")[:-1] if opening in chunk else ():
-            if at < end and line.startswith(opening):
-                yield at, line
+            if at < end and (text := files.after_zeros(line)).startswith(opening):
+                yield at, text
             at += len(line) + 1
         offset += len(chunk)
 
 
-def _has_place(event: dict[str, Any]) -> bool:
+def _up_to(chunk: bytes, size: int) -> bytes:
+    """The lines whose text begins in the first `size` bytes.
+
+    A superseded writer's lines, or a block of NULs, can leave a cursor in the middle of a line.
+    """
+    if size <= 0:
+        return b""
+    end = chunk.find(b"\n", size - 1) + 1 or len(chunk)
+    if chunk.find(0, size - 1, end) >= 0:
+        end = chunk.rfind(b"\n", 0, size - 1) + 1
+    return chunk[:end]
+
+
+def _joins_the_stream(event: dict[str, Any]) -> bool:
+    """Alerts and ends are records. A gap only takes up numbers."""
+    numbers = event.get("offset"), event.get("attempt"), event.get("lost", 0)
+    if not all(type(number) is int for number in numbers):
+        return False
+    if event.get("type") not in ("alert", "end"):
+        return event.get("type") == "gap" and "lost" in event
     try:
         event_record(event, 0)
     except (KeyError, TypeError, ValueError):
         return False
-    return type(event.get("offset")) is int and type(event.get("attempt")) is int
+    return True

@@ -101,13 +101,25 @@ def indented(config: Mapping[str, Any]) -> bytes:
 def read_json(path: Path) -> dict[str, Any] | None:
     """The object in a side file, or None if the file is missing or damaged."""
     try:
-        return parse_object(path.read_bytes())
+        return _as_object(path.read_bytes())
     except OSError:
         return None
 
 
-def parse_object(text: bytes) -> dict[str, Any] | None:
-    """A JSON object, or None if `text` is anything else."""
+def after_zeros(line: bytes) -> bytes:
+    """What counts of a line: its text after the last NUL.
+
+    A crash can leave a block of NULs in place of whole lines, and so in front of the next one.
+    """
+    return line[line.rfind(0) + 1 :]
+
+
+def parse_object(line: bytes) -> dict[str, Any] | None:
+    """The JSON object on a line, or None if it holds anything else."""
+    return _as_object(after_zeros(line))
+
+
+def _as_object(text: bytes) -> dict[str, Any] | None:
     try:
         value = orjson.loads(text)
     except ValueError:

@@ -14,8 +14,10 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
-from steplog.journal.repeats import Repeats
 from steplog.records.types import MetricRecord, Record, ResumeRecord, RewindRecord
+
+_PAGE = 1024
+_NONE_YET = (-math.inf, None)
 
 Replay = Callable[[], Iterable[Record]]
 """Gives the same records each time it is called."""
@@ -60,11 +62,57 @@ class Cuts:
         return False
 
 
-class Sieve:
+class _Repeats:
+    """The third rule. Show it every metric record and cut in order, then ask what it `replaces`.
+
+    A repeat of a series' current step costs one bit, since some loops repeat every step. A point
+    that arrives after its series has moved on costs an entry.
+    """
+
+    def __init__(self) -> None:
+        # By series: its highest step, and the seq of the point there unless a cut set that step.
+        self._current: dict[str, tuple[float, int | None]] = {}
+        # By page of seqs and by series, a bit for each point that was repeated.
+        self._repeated: dict[int, dict[str, int]] = defaultdict(dict)
+        self.late: dict[int, dict[str, int]] = defaultdict(dict)
+        """By step and by series, the seq of the last point that arrived late."""
+
+    def cut(self, only: str | None, step: int) -> None:
+        """One series, or all, may rise again from `step`: what a cut hides needs no replacing."""
+        for series in list(self._current) if only is None else [only]:
+            if self._current.get(series, _NONE_YET)[0] >= step:
+                self._current[series] = step - 1, None
+
+    def observe(self, record: MetricRecord) -> None:
+        current, step, here = self._current, record.step, (record.step, record.seq)
+        for series, value in record.values.items():
+            if value is None:
+                continue
+            highest, seq = current.get(series, _NONE_YET)
+            if step > highest:
+                current[series] = here
+            elif step == highest and seq is not None:
+                current[series], page = here, self._repeated[seq // _PAGE]
+                page[series] = page.get(series, 0) | 1 << seq % _PAGE
+            else:
+                self.late[step][series] = record.seq
+
+    def replaces(self, record: MetricRecord) -> set[str]:
+        """The series in which a later point takes the place of this record's."""
+        seq, found = record.seq, set()
+        if page := self._repeated.get(seq // _PAGE):
+            bit = 1 << seq % _PAGE
+            found = {series for series in record.values if page.get(series, 0) & bit}
+        if late := self.late.get(record.step):
+            found.update(series for series in record.values if late.get(series, seq) > seq)
+        return found
+
+
+class VisibleFilter:
     """Made from a whole journal, it takes hidden and replaced points out of any part of it."""
 
     def __init__(self, records: Iterable[Record]) -> None:
-        self._cuts, self._repeats, self._last_cut = Cuts(), Repeats(), 0
+        self._cuts, self._repeats, self._last_cut = Cuts(), _Repeats(), 0
         for record in records:
             for cut in self._cuts.observe(record):
                 self._repeats.cut(*cut)
@@ -88,21 +136,24 @@ class Sieve:
                 yield record
 
 
+Sieve = VisibleFilter
+
+
 def settled(replay: Replay) -> Iterator[Record]:
     """The records under all three rules, with each series' steps strictly rising.
 
     Only points that arrived after their series had passed their step are held in memory. Each is
     moved up to its place, as a record of its own with the `seq` it had.
     """
-    sift = Sieve(replay())
+    visible = VisibleFilter(replay())
     late: dict[str, dict[int, MetricRecord]] = defaultdict(dict)
-    for record, _, behind in _split(sift(replay()) if sift.has_late_points else ()):
+    for record, _, behind in _split(visible(replay()) if visible.has_late_points else ()):
         for series in behind:
             assert isinstance(record, MetricRecord)
             point = MappingProxyType({series: record.values[series]})
             late[series][record.step] = replace(record, values=point)
     queues = {series: sorted(points, reverse=True) for series, points in late.items()}
-    for record, in_order, _ in _split(sift(replay())):
+    for record, in_order, _ in _split(visible(replay())):
         if not isinstance(record, MetricRecord):
             yield record
             continue

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from steplog.journal import files, owner
+from steplog.journal import files, ownership
 from steplog.journal.attempts import Attempt, read_attempts
 from steplog.records.errors import SteplogError
 from steplog.records.warnings import Warnings
 
 _ALWAYS_SCANNED = 2**19
+_DECISIVE = (b'{"type":"train"', b'{"type":"rewind"')
 
 
 @dataclass
@@ -34,11 +35,11 @@ def wait_until_free(folder: Path, warnings: Warnings) -> Attempt | None:
     A job that is requeued on another machine can start before the old heartbeat is stale. It
     waits to see whether that heartbeat moves.
     """
-    give_up = time.monotonic() + owner.STALE_AFTER  # the other machine's clock may be ahead
+    give_up = time.monotonic() + ownership.STALE_AFTER  # the other machine's clock may be ahead
     first_seen = None
     while (attempts := read_attempts(folder)) and attempts[-1].state == "running":
         last = attempts[-1]
-        if owner.process_alive(last.start) or first_seen not in (None, last.last_seen):
+        if ownership.process_alive(last.start) or first_seen not in (None, last.last_seen):
             raise refusal(folder, last)
         if time.monotonic() > give_up:
             break
@@ -46,15 +47,15 @@ def wait_until_free(folder: Path, warnings: Warnings) -> Attempt | None:
         warnings.inform(
             ("waiting", folder),
             f"{folder} was written from {last.host} moments ago; waiting up to "
-            f"{owner.STALE_AFTER:.0f} s to be sure that it has stopped",
+            f"{ownership.STALE_AFTER:.0f} s to be sure that it has stopped",
         )
-        time.sleep(owner.HEARTBEAT_EVERY / 10)
+        time.sleep(ownership.HEARTBEAT_EVERY / 10)
     return attempts[-1] if attempts else None
 
 
 def refusal(folder: Path, live: Attempt) -> SteplogError:
     """The error for a second writer on one journal."""
-    mine = live.start.get("pid") == os.getpid() and owner.process_alive(live.start)
+    mine = live.start.get("pid") == os.getpid() and ownership.process_alive(live.start)
     advice = "close that run first" if mine else "use another name, or join it with writer=..."
     return SteplogError(
         f"{folder} is being written by pid {live.start.get('pid')} on {live.host}"
@@ -69,6 +70,8 @@ def find_torn(folder: Path) -> list[dict[str, Any]]:
         offset, tail = files.torn_tail(folder / name)
         if tail:
             event = {"type": "torn", "file": name, "offset": offset}
+            if zeros := tail.count(0):  # as JSON text, each would take six bytes
+                event["zeros"], tail = zeros, tail.replace(b"\0", b"")
             try:
                 event["text"] = tail.decode()
             except UnicodeDecodeError:
@@ -110,7 +113,7 @@ def _read_steps(path: Path, past: Past, status: dict[str, Any]) -> dict[str, Any
                 past.train_step = step_then
                 break
             position -= len(line) + 1
-            decisive = line.startswith((b'{"type":"train"', b'{"type":"rewind"'))
+            decisive = files.after_zeros(line).startswith(_DECISIVE)
             if not (decisive or past.step is None) or not (fields := files.parse_object(line)):
                 continue
             newest = newest or fields
@@ -125,7 +128,7 @@ def _read_steps(path: Path, past: Past, status: dict[str, Any]) -> dict[str, Any
 def _last_config(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         for line in files.lines_backward(file):
-            if line.startswith(b'{"type":"config"'):
+            if files.after_zeros(line).startswith(b'{"type":"config"'):
                 config = (files.parse_object(line) or {}).get("config")
                 if isinstance(config, dict):
                     return config

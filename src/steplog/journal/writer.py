@@ -9,18 +9,18 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from steplog.journal import files, owner, recover
-from steplog.journal.appender import Appender
+from steplog.journal import files, ownership, recover
+from steplog.journal.appender import Appender, Gaps, gap_of
 from steplog.journal.attempts import read_attempts
-from steplog.journal.gaps import Gaps, gap_of
-from steplog.journal.shelf import Shelf
-from steplog.journal.tenure import Home, Lease
+from steplog.journal.ownership import Lease, Ownership
 from steplog.records.errors import describe
 from steplog.records.lines import Envelope
 from steplog.records.version import FORMAT
 from steplog.records.warnings import Warnings
 
 _SAME_IN_ALL_ATTEMPTS = ("run_id", "slug", "created")
+_MAX_HELD = 64 * 2**20
+_MAX_UNSYNCED = 20_000
 
 
 class Journal:
@@ -38,15 +38,15 @@ class Journal:
         """Called when something waits for `drain`."""
         self.gaps = Gaps(lambda gap: self.event("gap", **gap))
         """Hold `lock` to end one."""
-        self._shelf = Shelf(folder)
+        self._whole_files = _WholeFiles(folder)
         self._warnings = warnings
         self.deadline = math.inf
         """The `time.monotonic()` at which `drain` stops writing records."""
-        self.at_home = True
+        self.owns_folder = True
         """Whether the folder and `metrics.jsonl` were this attempt's at the last `check`."""
         self._end_offset = math.inf
         last = recover.wait_until_free(folder, warnings)
-        with owner.claim(folder), contextlib.ExitStack() as undo:
+        with ownership.claim(folder), contextlib.ExitStack() as undo:
             now = read_attempts(folder)
             if now and (last is None or now[-1].number != last.number):
                 raise recover.refusal(folder, now[-1])
@@ -58,11 +58,12 @@ class Journal:
             self.metrics, self.system = (self._open(n, undo) for n in (files.METRICS, files.SYSTEM))
             lasting = {k: v for k, v in self.past.start.items() if k in _SAME_IN_ALL_ATTEMPTS}
             self.start = {"type": "start", "format": FORMAT, "attempt": self.attempt, **start}
-            self.start |= lasting | owner.this_process()
-            self._home = Home(folder, self.start.get("run_id"), self.attempt)
+            self.start |= lasting | ownership.this_process()
+            self._ownership = Ownership(folder, self.start.get("run_id"), self.attempt)
             self.inherited = self.metrics.size, files.torn_tail(folder / files.EVENTS)[0]
             self._append_now(self.start)
             self.events = self._open(files.EVENTS, undo)
+            self.metrics.end_gap = self.gaps.end
             self.appenders = (self.metrics, self.events, self.system)
             if self.past.attempt or self.metrics.size:
                 self.record({"type": "resume", "attempt": self.attempt})
@@ -102,14 +103,15 @@ class Journal:
 
     def _event_line(self, kind: str, fields: Mapping[str, Any]) -> bytes:
         place = {"type": kind, "attempt": self.attempt, "offset": self.metrics.size}
-        return self.envelope.line({**place, **fields})
+        lost = {"lost": self.gaps.count} if self.gaps.count else {}
+        return self.envelope.line({**place, **lost, **fields})
 
     def end(self, **fields: Any) -> None:
         """Record the attempt's end. Sinks get it at once, and the disk after all that it follows.
 
         Until then a kill reads as a kill, and no other attempt can start.
         """
-        if self._shelf.waiting or self.metrics.waiting:
+        if self._whole_files.waiting or self.metrics.waiting:
             self._end_offset = self.events.size
             self.events.hold(self._event_line("end", fields))
         else:
@@ -151,43 +153,43 @@ class Journal:
 
     def store(self, name: str, content: bytes) -> None:
         """Write a whole file, or hold it for `drain`. Raises OSError if too much is held."""
-        if self.metrics.healthy and not self._shelf.waiting and self._may_store():
+        if self.metrics.healthy and not self._whole_files.waiting and self._may_store():
             try:
-                self._shelf.write(name, content)
+                self._whole_files.write(name, content)
                 return
             except OSError as error:
                 files.raise_unless_disk(error)
                 self._trouble(error)
-        self._shelf.hold(name, content)
+        self._whole_files.hold(name, content)
         self.wake()
 
     def locate(self, name: str) -> Path | bytes:
         """A stored file: its bytes while it is held, else its path."""
-        return self._shelf.locate(name)
+        return self._whole_files.locate(name)
 
     def _may_store(self) -> bool:
         self.check()
-        return self.at_home
+        return self.owns_folder
 
     def _may_drain(self) -> bool:
         return time.monotonic() < self.deadline and self._may_store()
 
     def sync(self) -> bool:
         """Put all that was written on the disk. False if the journal is no longer there."""
-        self._shelf.sync()  # first, so that no line names a file that is lost
+        self._whole_files.sync()  # first, so that no line names a file that is lost
         for appender in self.appenders:
             appender.sync()
         return self.check()
 
     def check(self) -> bool:
         """Whether what is written still lands in this run's files. If not, warn."""
-        standing = self._home.standing()
-        if standing == "superseded":
+        status = self._ownership.status()
+        if status == "superseded":
             self.lease.revoked = True
         self.lease.renew()
-        strayed = [appender.path for appender in self.appenders if not appender.in_place]
-        self.at_home = not (
-            self.lease.revoked or standing == "gone" or self.metrics.path in strayed
+        displaced = [appender.path for appender in self.appenders if not appender.in_place]
+        self.owns_folder = not (
+            self.lease.revoked or status == "gone" or self.metrics.path in displaced
         )
         if self.lease.revoked:
             for appender in self.appenders:
@@ -196,26 +198,30 @@ class Journal:
                 "was taken over by a later attempt; this process stores and sends nothing more"
             )
             self._warnings.report("superseded", f"{self.folder} {message}")
-        elif standing == "gone":
+        elif status == "gone":
             message = "was deleted or moved; only sinks that write elsewhere are still fed"
             self._warnings.report("deleted", f"{self.folder} {message}")
         else:
-            for path in strayed:
+            for path in displaced:
                 message = "was deleted or replaced; it gets no more lines until the run is resumed"
                 self._warnings.report(path, f"{path} {message}")
             for appender in self.appenders:
-                appender.count_strays()
-        return self.at_home and not strayed
+                appender.count_foreign_lines()
+        return self.owns_folder and not displaced
 
     @property
     def healthy(self) -> bool:
         """Whether everything goes straight to the operating system."""
-        return not self._shelf.waiting and all(appender.healthy for appender in self.appenders)
+        return not self._whole_files.waiting and all(
+            appender.healthy for appender in self.appenders
+        )
 
     def drain(self) -> bool:
         """Write all that waits for the disk. False if it still refuses some."""
         events_end: float = self.events.size  # first: an end that comes later follows later lines
-        done = self._try(lambda: self._shelf.drain(self._may_drain))
+        if self.gaps.count:  # the lines after a gap take their `seq` from its event
+            self._try(lambda: self.events.drain(before=min(events_end, self._end_offset)))
+        done = self._try(lambda: self._whole_files.drain(self._may_drain))
         done &= self._try(lambda: self.metrics.drain(lambda: self.deadline))
         before = events_end if done else min(events_end, self._end_offset)
         done &= self._try(lambda: self.events.drain(before=before))
@@ -248,3 +254,56 @@ class Journal:
         """Release the files. No background thread may be using them."""
         for appender in self.appenders:
             appender.close()
+
+
+class _WholeFiles:
+    """The config and the media, by their paths in `folder`, with those that wait for the disk.
+
+    `drain` and `sync` belong to one thread.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._held: dict[str, bytes] = {}
+        self._unsynced: set[Path] = {folder.parent, folder}
+
+    @property
+    def waiting(self) -> bool:
+        """Whether any file is held."""
+        return bool(self._held)
+
+    def write(self, name: str, content: bytes) -> None:
+        """Replace a file now. Raises OSError if the disk refuses."""
+        path = self._folder / name
+        if path.parent != self._folder:
+            path.parent.mkdir(exist_ok=True)
+        files.replace(path, content)
+        if len(self._unsynced) < _MAX_UNSYNCED:
+            self._unsynced |= {path, path.parent, self._folder}
+
+    def hold(self, name: str, content: bytes) -> None:
+        """Keep a file for `drain`. Raises OSError if too much is held."""
+        held = sum(map(len, self._held.copy().values()))
+        if name != files.CONFIG and held + len(content) > _MAX_HELD:
+            raise OSError(f"{_MAX_HELD // 2**20} MiB of files are waiting for the disk")
+        self._held[name] = content
+
+    def locate(self, name: str) -> Path | bytes:
+        """A file's bytes while it is held, else its path."""
+        return self._held.get(name) or self._folder / name
+
+    def drain(self, may_write: Callable[[], bool]) -> bool:
+        """Write the held files for as long as `may_write`. False if some are left."""
+        for name, content in self._held.copy().items():
+            if not may_write():
+                return False
+            self.write(name, content)
+            if self._held[name] is content:  # else it was replaced meanwhile
+                del self._held[name]
+        return True
+
+    def sync(self) -> None:
+        """Put the written files, and their names, on the disk."""
+        for path in self._unsynced.copy():
+            self._unsynced.discard(path)
+            files.sync(path)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from steplog.delivery.link import facts_of
+from steplog.delivery.feeder import run_fields
 from steplog.delivery.live import Delivery
 from steplog.journal.writer import Journal
 from steplog.monitors.system import SystemMonitor
@@ -15,7 +15,9 @@ from steplog.records.errors import SteplogError, describe
 from steplog.records.transfer import Pending
 from steplog.records.warnings import Warnings
 from steplog.records.worker import Worker
-from steplog.run.keeper import Keeper
+from steplog.run import exits
+from steplog.run.disk import DiskThread
+from steplog.run.heartbeat import Heartbeat
 from steplog.run.recorder import Recorder
 from steplog.sinks.base import Sink
 from steplog.sinks.registry import sink_names
@@ -42,7 +44,8 @@ class Threads:
         self._reporter: Reporter | None = None
         self._tensorboard: Path | None = None
         self.watchers: dict[str, ModelWatcher] = {}
-        self._keeper = Keeper(journal, self._status, warnings)
+        self._heartbeat = Heartbeat(journal, self._status, warnings)
+        self._disk = DiskThread(journal, warnings)
         self._receiver = Worker("values on a device", self._receive, warnings)
         if recorder.defer:
             self._receiver.start()
@@ -60,11 +63,11 @@ class Threads:
 
     def add_sinks(self, sinks: Sequence[Sink]) -> None:
         """Start a delivery for each. Raises SteplogError if a required one does not open."""
-        journal = self._journal
-        facts = facts_of(journal.start, self._run_dir, journal.folder)
-        facts |= {"config": self._recorder.config, "state": "running"}
+        journal, config = self._journal, self._recorder.config
+        run = run_fields(journal.start, self._run_dir, journal.folder, config, "running")
         for name, sink in zip(sink_names(sinks), sinks, strict=True):
-            self._deliveries.append(Delivery(name, sink, journal, facts, self._warnings))
+            delivery = Delivery(name, sink, journal, run, self._warnings, exits.register_last)
+            self._deliveries.append(delivery)
             if isinstance(sink, TensorBoardSink):
                 self._tensorboard = sink.log_dir or self._run_dir.parent
         deadline = time.monotonic() + OPEN_TIMEOUT
@@ -125,7 +128,7 @@ class Threads:
         """Whether all that was logged reached the disk and every sink in time."""
         deadline = time.monotonic() + timeout
         arrived = self._recorder.waiting.settle(deadline)
-        promises = [self._keeper.flush(), *(each.flush(deadline) for each in self._deliveries)]
+        promises = [self._disk.flush(), *(each.flush(deadline) for each in self._deliveries)]
         return all([arrived, *(promise.wait(deadline) for promise in promises)])
 
     def close(self, state: str, traceback: str | None, timeout: float) -> None:
@@ -150,7 +153,8 @@ class Threads:
         closing = [delivery.close(deadline) for delivery in self._deliveries]
         # The journal gets a moment even with no timeout, because it is what matters most.
         last_write = max(deadline, time.monotonic() + _GRACE)
-        results = [self._keeper.close(state, last_write).wait(last_write + _GRACE)]
+        written = self._disk.close(last_write, then=self._heartbeat.begin_close(state))
+        results = [written.wait(last_write + _GRACE)]
         superseded = journal.lease.revoked  # that warning has said it all
         if not (results[0] or superseded):
             waiting = journal.metrics.waiting

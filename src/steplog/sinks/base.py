@@ -1,4 +1,4 @@
-"""What a sink is."""
+"""What a sink is, and what it is told of a run."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from steplog.records.types import Record
+from steplog.records.types import EndRecord, Record, ResumeRecord
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,3 +64,75 @@ class Sink(ABC):
 
     def close(self) -> None:  # noqa: B027 - optional
         """Release whatever `open` took."""
+
+
+# The rest is for the built-in sinks, and is not public.
+
+
+class SinkCursor:
+    """Where a sink says what its destination really holds. It is then given what that lacks.
+
+    `delivery/cursor.py` has the real one. This one has no journal behind it, and keeps nothing.
+    """
+
+    def __init__(self) -> None:
+        self.state: dict[str, Any] = {}
+        """The sink's own JSON data. It is saved with the position, so the two always agree."""
+        self.is_sending = True
+        """False for a sink that is switched off: what it is given does not count as sent."""
+
+    @property
+    def moved(self) -> bool:
+        """Whether a call during `write` has put the cursor elsewhere. `write` must then return."""
+        return False
+
+    def follow(self, destination: str) -> bool:
+        """Take the position and `state` of a destination, under whichever name it was fed.
+
+        From now on they are saved after every `write`. False if no position is known.
+        """
+        return False
+
+    def restart(self, **state: Any) -> None:
+        """The destination holds nothing of the run. Begin again, with this `state`."""
+
+    def resume_at(self, count: int) -> None:
+        """The destination numbers its rows by their records' `seq`, and holds those below `count`.
+
+        The next record has the `seq` `count`.
+        """
+
+    def confirm(self, count: int) -> None:
+        """Such a destination holds all that it was given, and its next row would be `count`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FedRun(RunInfo):
+    """The RunInfo that steplog itself opens a sink with."""
+
+    cursors: list[SinkCursor]
+    """The cursor, until a sink takes it. A user's sink can pass one run on to several."""
+    on_exit_hook: Callable[[], None]
+    """To be called as soon as a library has added an exit hook: `open` can outlast the script."""
+
+
+def take_cursor(run: RunInfo) -> SinkCursor:
+    """The cursor of the sink that is being opened."""
+    return run.cursors.pop() if isinstance(run, FedRun) and run.cursors else SinkCursor()
+
+
+def state_after(records: Sequence[Record], before: str, run: RunInfo) -> str:
+    """The run's state after these records."""
+    for record in reversed(records):
+        if isinstance(record, EndRecord | ResumeRecord):
+            return record.state if isinstance(record, EndRecord) else run.state
+    return before
+
+
+def prepare_late_import() -> None:
+    """Let a backend be imported while the process exits, as it is after an early crash.
+
+    Backends import these two modules, which refuse to load once the interpreter shuts down.
+    """
+    import concurrent.futures.process
+    import concurrent.futures.thread  # noqa: F401

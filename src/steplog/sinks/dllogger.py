@@ -10,19 +10,20 @@ from typing import Any
 
 from steplog.codecs import dllogger
 from steplog.journal.files import torn_tail
+from steplog.journal.ownership import Ownership
 from steplog.records.errors import describe
 from steplog.records.names import leaves
 from steplog.records.plain import as_data
 from steplog.records.text import Text
 from steplog.records.types import ConfigRecord, MetricRecord, Record
-from steplog.sinks import state
+from steplog.sinks.base import RunInfo, Sink, SinkCursor, take_cursor
 from steplog.sinks.naming import name_for, place_of
-from steplog.sinks.once import OnceSink
 
 _DEFAULT_FILE = "dllogger.json"
+_MOST_UNNOTED = 2**24
 
 
-class DLLoggerSink(OnceSink):
+class DLLoggerSink(Sink):
     """NVIDIA's DLLogger format: a JSON stream, lines on stdout, or both.
 
     Args:
@@ -57,26 +58,40 @@ class DLLoggerSink(OnceSink):
         self._metadata = as_data(metadata or {})
         place = None if json_file == _DEFAULT_FILE else self._file or "stdout"
         self.name = name_for("dllogger", place)
+        self._cursor, self._unnoted = SinkCursor(), set[str]()
 
-    def _connect(self) -> bool:
-        if self._file is None:
-            self._destination = "dllogger-stdout"
-            return True
-        path = self._run.dir / self._file
-        self._destination = name_for("dllogger-file", place_of(self._run, path))
-        if not state.may_write(self._run, path):
-            return True
+    def open(self, run_info: RunInfo) -> None:
+        self._run, self._cursor = run_info, take_cursor(run_info)
+        self._connect()
+
+    def _connect(self) -> None:
+        cursor, path = self._cursor, self._path()
+        self._unnoted = set()
+        if path is None:
+            if self._file is None:
+                cursor.follow("dllogger-stdout")
+            return
+        cursor.follow(name_for("dllogger-file", place_of(self._run, path)))
         path.parent.mkdir(parents=True, exist_ok=True)
         whole, torn = torn_tail(path)
         if torn:  # its record is sent again
             os.truncate(path, whole)
+        if not whole:
+            cursor.restart(size=0)
+        elif (noted := cursor.state.get("size", whole)) < whole:
+            # A kill or a full disk came between these lines and the saving of the cursor.
+            with path.open("rb") as file:
+                file.seek(max(noted, whole - _MOST_UNNOTED))
+                self._unnoted = set(file.read().decode(errors="replace").splitlines(keepends=True))
         described = self._metadata.items() if self._run.state == "running" or not whole else ()
-        self._append("".join(dllogger.metadata_line(time.time(), 0.0, *each) for each in described))
-        return whole > 0
+        self._append(dllogger.metadata_line(time.time(), 0.0, *each) for each in described)
+
+    def write(self, records: Sequence[Record]) -> None:
+        self._send(records)
 
     def _send(self, records: Sequence[Record]) -> None:
         messages = list(self._messages(records))
-        self._append("".join(dllogger.log_line(r.time, r.elapsed, s, d) for r, s, d in messages))
+        self._append(dllogger.log_line(r.time, r.elapsed, s, d) for r, s, d in messages)
         if self._stdout:
             lines = (dllogger.console_line(r.time, s, d, self._metadata) for r, s, d in messages)
             try:
@@ -105,14 +120,28 @@ class DLLoggerSink(OnceSink):
             if data:
                 yield record, step, data
 
-    def _append(self, text: str) -> None:
-        if self._file is None or not state.may_write(self._run, self._run.dir / self._file):
+    def _path(self) -> Path | None:
+        """The file, unless it is in a run's folder that is deleted or is another writer's."""
+        if self._file is None:
+            return None
+        run, path = self._run, self._run.dir / self._file
+        has_journal = bool(run.id)  # a drop-in's sink has none
+        return (
+            path
+            if not has_journal or Ownership(run.dir, run.id, run.attempt).allows(path)
+            else None
+        )
+
+    def _append(self, lines: Iterable[str]) -> None:
+        if (path := self._path()) is None:
             return
-        with (self._run.dir / self._file).open("ab", buffering=0) as file:
-            before, data = file.tell(), text.encode()
+        data = "".join(line for line in lines if line not in self._unnoted).encode()
+        with path.open("ab", buffering=0) as file:
+            before = file.tell()
             try:
                 while data:
                     data = data[file.write(data) :]
             except OSError:
                 file.truncate(before)  # the whole batch is sent again
                 raise
+            self._cursor.state["size"] = file.tell()

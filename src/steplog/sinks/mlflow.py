@@ -15,9 +15,8 @@ from steplog.records.image import Image
 from steplog.records.names import leaves
 from steplog.records.text import Table, Text
 from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord, Record
-from steplog.sinks import state
+from steplog.sinks.base import RunInfo, Sink, prepare_late_import, state_after, take_cursor
 from steplog.sinks.naming import adapted, name_for, title
-from steplog.sinks.once import OnceSink, prepare_late_import
 
 _LONGEST_KEY = 240  # MLflow allows 250, and a changed parameter gets a suffix
 _LONGEST_VALUE = 6000
@@ -26,7 +25,7 @@ _TEXTS_A_REQUEST = 12  # keeps a request under 1 MB even if every character must
 _STATUS = {"finished": "FINISHED", "failed": "FAILED"}
 
 
-class MLflowSink(OnceSink):
+class MLflowSink(Sink):
     """Metrics, parameters, tags and artifacts, in one MLflow run over all attempts.
 
     `tracking_uri` and `experiment` default to MLFLOW_TRACKING_URI and MLFLOW_EXPERIMENT_NAME,
@@ -46,7 +45,8 @@ class MLflowSink(OnceSink):
         self._experiment = experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or None
         self.name = name_for("mlflow", self._uri, self._experiment)
 
-    def _connect(self) -> bool:
+    def open(self, run_info: RunInfo) -> None:
+        self._run, self._state, self._cursor = run_info, run_info.state, take_cursor(run_info)
         self._mlflow = require("mlflow", "mlflow")
         self._client = self._mlflow.MlflowClient(self._uri)
         self._last_time: float | None = None
@@ -62,12 +62,12 @@ class MLflowSink(OnceSink):
             name, started = title(self._run), _milliseconds(self._run.started)
             remote = self._client.create_run(experiment, started, tags, run_name=name)
         self._id = remote.info.run_id
-        self._destination = f"mlflow-run-{_word(self._id)}"
         self._params: dict[str, str] = dict(remote.data.params)
         if self._run.state == "running":
             self._client.update_run(self._id, status="RUNNING")
-        # Without a mark, all is sent again: MLflow keeps an identical point once.
-        return bool(found and state.load(self._run, self._destination))
+        # With no position, all is sent again: MLflow keeps an identical point once.
+        if not (self._cursor.follow(f"mlflow-run-{_word(self._id)}") and found):
+            self._cursor.restart()
 
     def _experiment_id(self) -> str:
         if self._experiment is None:
@@ -80,10 +80,10 @@ class MLflowSink(OnceSink):
                     raise
         return str(self._client.get_experiment_by_name(self._experiment).experiment_id)
 
-    def _send(self, records: Sequence[Record]) -> None:
+    def write(self, records: Sequence[Record]) -> None:
         # All of this can be repeated after a failure: MLflow keeps an identical point once.
         entities, metrics, tags = self._mlflow.entities, [], {}
-        versions = dict(self._kept.get("versions", {}))
+        versions = dict(self._cursor.state.get("versions", {}))
         for record in records:
             if isinstance(record, ConfigRecord):
                 self._send_params(record.config, versions)
@@ -103,7 +103,8 @@ class MLflowSink(OnceSink):
         run_tags = [entities.RunTag(key, text[:_LONGEST_VALUE]) for key, text in tags.items()]
         self._send_all("tags", run_tags, _TEXTS_A_REQUEST)
         self._last_time = records[-1].time
-        self._kept["versions"] = {key: n for key, n in versions.items() if n > 1}
+        self._state = state_after(records, self._state, self._run)
+        self._cursor.state["versions"] = {key: n for key, n in versions.items() if n > 1}
 
     def _send_all(self, field: str, items: list[Any], at_once: int) -> None:
         for start in range(0, len(items), at_once):
@@ -113,8 +114,8 @@ class MLflowSink(OnceSink):
     def _send_params(self, config: Mapping[str, Any], versions: dict[str, int]) -> None:
         """MLflow refuses to change a parameter, so a new value goes under `lr.2`, `lr.3`...
 
-        `versions` holds each key's number as of the previous config, and moves with the mark. So
-        configs that are sent again arrive at the names that they already have.
+        `versions` holds each key's number as of the previous config, and moves with the cursor.
+        So configs that are sent again arrive at the names that they already have.
         """
         texts = {_key(key): str(value)[:_LONGEST_VALUE] for key, value in leaves(config)}
         new = {}

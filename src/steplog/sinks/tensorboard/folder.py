@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from steplog.codecs import tfevents
-from steplog.journal.tenure import Home
+from steplog.journal.ownership import Ownership
 
 _PREFIX = "events.out.tfevents."
 _EMPTY_FOR = 600.0
@@ -23,8 +23,8 @@ class EventFolder:
         self.path = path
         self._owner = owner
         self._file: IO[bytes] | None = None
-        home = Home.around(path)
-        self._home = home if home and owner.endswith(f"-{home.run_id}") else None
+        found = Ownership.around(path)
+        self._ownership = found if found and owner.endswith(f"-{found.run_id}") else None
 
     @property
     def is_open(self) -> bool:
@@ -36,7 +36,7 @@ class EventFolder:
 
         Inside its own run's folder, it does nothing once that is deleted or is another writer's.
         """
-        if self._home and not self._home.allows(self.path):
+        if self._ownership and not self._ownership.allows(self.path):
             self.close()
             return
         self.path.mkdir(parents=True, exist_ok=True)

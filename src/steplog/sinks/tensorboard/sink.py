@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from steplog.records.errors import describe
+from steplog.records.plain import clean_text
 from steplog.records.types import Record
-from steplog.sinks import state
-from steplog.sinks.base import RunInfo, Sink
+from steplog.sinks.base import RunInfo, Sink, take_cursor
 from steplog.sinks.naming import name_for, title
 
 if TYPE_CHECKING:
@@ -40,8 +40,7 @@ class TensorBoardSink(Sink):
         from steplog.sinks.tensorboard.encoder import Encoder
         from steplog.sinks.tensorboard.folder import EventFolder
 
-        self._run = run_info
-        self._seq = -1
+        self._run, self._cursor = run_info, take_cursor(run_info)
         self._stale: set[EventFolder] = set()
         self._new_encoder = functools.partial(Encoder, run_info)
         self._encoder = self._new_encoder()
@@ -54,7 +53,7 @@ class TensorBoardSink(Sink):
         sizes = self._restore() if run_info.resumed else {}
         for folder in self._folders:
             # Files that are not as the last flush left them were torn, added to, or wiped.
-            if run_info.resumed and sizes.get(os.fspath(folder.path)) != folder.size():
+            if run_info.resumed and sizes.get(clean_text(str(folder.path))) != folder.size():
                 self._stale.add(folder)
             try:
                 folder.start(replace=not run_info.resumed)
@@ -64,27 +63,23 @@ class TensorBoardSink(Sink):
                 self._failed(folder, error)
 
     def _restore(self) -> dict[str, int]:
-        saved = state.load(self._run, self.name)
+        saved = self._cursor.state
         try:
             self._encoder.restore(saved["encoder"])
-            self._seq = saved["seq"]
             return dict(saved["sizes"])
         except (KeyError, TypeError, AttributeError):
             return {}
 
     def write(self, records: Sequence[Record]) -> None:
-        fresh = [record for record in records if record.seq > self._seq]
-        if fresh:
-            data = b"".join(self._encoder.encode(fresh))
-            if self._encoder.skipped:
-                self._stale.update(self._folders)
-            for folder in self._folders:
-                try:
-                    if folder.is_open:
-                        folder.append(data)
-                except OSError as error:
-                    self._failed(folder, error)
-            self._seq = fresh[-1].seq
+        data = b"".join(self._encoder.encode(records))
+        if self._encoder.skipped:
+            self._stale.update(self._folders)
+        for folder in self._folders:
+            try:
+                if folder.is_open:
+                    folder.append(data)
+            except OSError as error:
+                self._failed(folder, error)
 
     def flush(self) -> None:
         errors = []
@@ -97,11 +92,10 @@ class TensorBoardSink(Sink):
             else:
                 self._encoder = encoder
                 self._stale.remove(folder)
-        sizes = {os.fspath(f.path): f.size() for f in self._folders if f not in self._stale}
-        saved = {"seq": self._seq, "sizes": sizes, "encoder": self._encoder.to_json()}
-        state.save(self._run, self.name, saved)
         if errors:
             raise errors[0]
+        sizes = {clean_text(str(folder.path)): folder.size() for folder in self._folders}
+        self._cursor.state = {"sizes": sizes, "encoder": self._encoder.to_json()}
 
     def close(self) -> None:
         for folder in self._folders:

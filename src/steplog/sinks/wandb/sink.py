@@ -1,4 +1,8 @@
-"""One W&B run of the sink's own, continued by every attempt."""
+"""One W&B run of the sink's own, continued by every attempt.
+
+A row that W&B's `log` has accepted is only in the memory of its helper. So each row's own W&B step
+is its record's `seq`, and the step that the destination has reached tells the cursor what it holds.
+"""
 
 import contextlib
 from collections.abc import Mapping, Sequence
@@ -8,17 +12,15 @@ from typing import Any
 from steplog.journal import files
 from steplog.records.errors import SteplogError, require
 from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord, Record
-from steplog.sinks import state
+from steplog.sinks.base import FedRun, RunInfo, Sink, prepare_late_import, state_after, take_cursor
 from steplog.sinks.naming import name_for, place_of, title
-from steplog.sinks.once import Mark, OnceSink, ReplayError, prepare_late_import
 from steplog.sinks.wandb import options, rows, service, stored
-from steplog.sinks.wandb.ledger import Entry, Ledger
 
 _LOCAL_MODES = {"offline": "offline", "dryrun": "offline", "disabled": "disabled"}
 _LONGEST_ALERT = 4096
 
 
-class WandBSink(OnceSink):
+class WandBSink(Sink):
     """Sends a run to Weights & Biases. Its global run and the console are left alone.
 
     The arguments go to `wandb.init`: `project`, `entity`, `group`, `mode`, `settings` and so on.
@@ -41,26 +43,23 @@ class WandBSink(OnceSink):
         place = [given.get(name) for name in ("base_url", "entity", "project", "id", "dir")]
         self.name = name_for(self._kind, *place)
 
-    def _find_mark(self) -> None:
+    def open(self, run_info: RunInfo) -> None:
         """Connect only if there can be something to say: each session is a new folder or upload."""
+        self._run, self._state, self._cursor = run_info, run_info.state, take_cursor(run_info)
         self._library = require("wandb", "wandb")
         self._wandb: Any = None
-        self._mark = None
-        self._kept = state.load(self._run, self.name)
-        if self._local_mode == "disabled":
-            return
-        ledger = Ledger(self._run, str(self._kept.get("destination")))
-        last = ledger.finish()
-        if last and self._local_mode and ledger.offline_step() < last.step:
-            last = None
-        if last and last.state == self._state and not self.required:
-            self._mark = Mark(last.seq, last.attempt)
-        else:
+        self._cursor.is_sending = self._local_mode != "disabled"
+        kept = self._cursor.state
+        is_whole = kept.get("finished") == self._state and not self.required
+        if is_whole and self._local_mode:
+            is_whole = self._offline_step() >= kept["rows"]
+        if self._cursor.is_sending and not is_whole:
             self._connect()
 
-    def _connect(self) -> bool:
+    def _connect(self) -> None:
         arguments = self._init_arguments()
-        service.start(self._library, self._on_exit_hook)
+        on_exit_hook = self._run.on_exit_hook if isinstance(self._run, FedRun) else None
+        service.start(self._library, on_exit_hook)
         service.unfinished.add(self)
         self._wandb = service.init(self._library, arguments)
         try:
@@ -70,13 +69,12 @@ class WandBSink(OnceSink):
         except Exception:
             self._disconnect()
             raise
-        return True
 
     def _init_arguments(self) -> dict[str, Any]:
         folder = self._run.dir / files.SINKS
         folder.mkdir(exist_ok=True)
         # W&B's default project depends on the script, and a sync is another script.
-        arguments = {name: self._kept.get(name) for name in ("entity", "project")}
+        arguments = {name: self._cursor.state.get(name) for name in ("entity", "project")}
         arguments |= {
             "id": self._run.id,
             "name": title(self._run),
@@ -99,58 +97,55 @@ class WandBSink(OnceSink):
             where = [place_of(self._run, Path(settings.root_dir))]
         else:
             where = [settings.base_url, settings.entity]
-        destination = name_for(f"{self._kind}-run", *where, settings.project, settings.run_id)
-        self._kept = {"destination": destination, "project": settings.project}
-        state.save(self._run, self.name, self._kept | {"entity": settings.entity})
-        self._ledger = ledger = Ledger(self._run, destination)
+        self._cursor.follow(
+            name_for(f"{self._kind}-run", *where, settings.project, settings.run_id)
+        )
+        kept = {"project": settings.project, "entity": settings.entity}
         if self._local_mode:
-            self._next_step = ledger.offline_step()
-        elif self._shared:
-            self._next_step = 0
+            self._first_step = self._offline_step()
+            file = place_of(self._run, Path(settings.sync_file))
+            kept["files"] = [*self._cursor.state.get("files", ()), file]
         else:
-            self._next_step = rows.first_step(self._wandb)
-        self._mark = ledger.mark_at(self._next_step)
-        self._file = place_of(self._run, Path(settings.sync_file))
-        self._step_offset: int | None = None
+            self._first_step = 0 if self._shared else rows.first_step(self._wandb)
+        self._cursor.state, self._last_step = kept, self._first_step - 1
+        self._cursor.resume_at(self._first_step)
+
+    def _offline_step(self) -> int:
+        """The step that the offline files have reached."""
+        newest_first = reversed(self._cursor.state.get("files", ()))
+        return next(filter(None, (stored.next_step(self._run.dir / f) for f in newest_first)), 0)
 
     def write(self, records: Sequence[Record]) -> None:
-        if self._local_mode == "disabled":
+        if not self._cursor.is_sending:
             return
-        if self._wandb is None and self._unsent(records):
-            before = self._mark or Mark()
+        if self._wandb is None:
             self._connect()
-            if self._mark and self._mark.lacks(before):
-                raise ReplayError
+            if self._cursor.moved:
+                return
         try:
-            super().write(records)
+            for record in records:
+                self._send(record)
         except Exception:  # as after `wandb.teardown()`; the next try connects anew
             self._disconnect()
             raise
+        self._state = state_after(records, self._state, self._run)
 
-    def _send(self, records: Sequence[Record]) -> None:
-        for record in records:
-            if isinstance(record, MetricRecord):
-                fixed = {rows.STEP: record.step, "_timestamp": record.time}
-                step = None if self._shared else self._step_of(record)
-                rows.send_row(self._wandb, fixed, record.values, self._run.warn, step, commit=True)
-            elif isinstance(record, ConfigRecord):
-                self._send_config(record.config)
-            elif isinstance(record, AlertRecord):
-                heading = "Alert" if record.step is None else f"Alert at step {record.step}"
-                self._wandb.alert(heading, record.message[:_LONGEST_ALERT], wait_duration=0)
-
-    def _step_of(self, record: Record) -> int:
-        if self._step_offset is None:
-            self._ledger.add(Entry(self._next_step, record.seq, self._run.attempt, self._file))
-            self._step_offset = self._next_step - record.seq
-        return record.seq + self._step_offset
+    def _send(self, record: Record) -> None:
+        if isinstance(record, MetricRecord):
+            fixed = {rows.STEP: record.step, "_timestamp": record.time}
+            # W&B drops a row whose step does not rise, as it might under a user's wrapper.
+            self._last_step = max(record.seq, self._last_step + 1)
+            step = None if self._shared else self._last_step
+            rows.send_row(self._wandb, fixed, record.values, self._run.warn, step, commit=True)
+        elif isinstance(record, ConfigRecord):
+            self._send_config(record.config)
+        elif isinstance(record, AlertRecord):
+            heading = "Alert" if record.step is None else f"Alert at step {record.step}"
+            self._wandb.alert(heading, record.message[:_LONGEST_ALERT], wait_duration=0)
 
     def _send_config(self, config: Mapping[str, Any]) -> None:
         own = {"user/_wandb" if key == "_wandb" else key: value for key, value in config.items()}
         self._wandb.config.update(own, allow_val_change=True)
-
-    def _keep_mark(self) -> None:
-        """Nothing is certain before the finish."""
 
     def close(self) -> None:
         run, self._wandb = self._wandb, None
@@ -158,12 +153,13 @@ class WandBSink(OnceSink):
             return
         if self._state == "preempted":
             run.mark_preempting()
-        step = 0 if self._shared else max(self._next_step, run.step)
+        step = 0 if self._shared else max(self._first_step, run.step)
         run.finish(exit_code=exit_code(self._state))
         service.unfinished.discard(self)
         if stored.gave_up_uploading(log := Path(run.settings.log_internal)):
             raise SteplogError(f"W&B refused the upload, and a sync will try again; see {log}")
-        self._ledger.add(Entry(step, *(self._mark or Mark()), self._file, self._state))
+        self._cursor.state |= {"finished": self._state, "rows": step}
+        self._cursor.confirm(step)
 
     def _disconnect(self) -> None:
         run, self._wandb = self._wandb, None

@@ -12,15 +12,11 @@ _CHUNK_HEADER = struct.Struct("<IHB")
 _ENDS_A_RECORD = (1, 4)
 
 
-def offline_progress(path: Path) -> tuple[int, bool]:
-    """The step after the last row in a `.wandb` file, and whether the run's exit is there too."""
+def next_step(path: Path) -> int:
+    """The step after the last row in a `.wandb` file."""
     parse = importlib.import_module("wandb.proto.wandb_internal_pb2").Record.FromString
-    step, finished = 0, False
-    for record in map(parse, whole_records(path)):
-        if record.HasField("history"):
-            step = record.history.step.num + 1
-        finished |= record.HasField("exit")
-    return step, finished
+    rows = (record for record in map(parse, whole_records(path)) if record.HasField("history"))
+    return max((int(row.history.step.num) + 1 for row in rows), default=0)
 
 
 def whole_records(path: Path) -> Iterator[bytes]:

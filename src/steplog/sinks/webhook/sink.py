@@ -34,16 +34,17 @@ class WebhookSink(Sink):
 
     def open(self, run_info: RunInfo) -> None:
         self._run = run_info
-        self._nonfinite, self._seq = FirstNonfinite(), -1
+        self._nonfinite, self._is_retry = FirstNonfinite(), False
         self._step: int | None = None
         self._since = time.time() - _NEWS_FOR
 
     def write(self, records: Sequence[Record]) -> None:
-        for record in records:
-            if record.seq > self._seq and record.time >= self._since:
+        for record in () if self._is_retry else records:  # whose notices are queued already
+            if record.time >= self._since:
                 self._look(record)
-            self._seq = max(self._seq, record.seq)
+        self._is_retry = True
         self._send()
+        self._is_retry = False
 
     def flush(self) -> None:
         self._send()

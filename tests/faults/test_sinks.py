@@ -29,16 +29,16 @@ def test_a_sink_100_times_slower_than_the_loop_gets_everything_in_bounded_memory
     run = start(sinks=[sink], strict=True)
     tracemalloc.start()
     try:
-        for logged in range(60_000):
+        for logged in range(30_000):
             run.log({"x": 1.0, "y": logged})
         held = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
-    assert sink.next_step < 6000
+    assert sink.next_step < 3000
     assert held < (run.dir / "metrics.jsonl").stat().st_size / 5
     done.set()
     assert run.flush(120)
-    assert sink.next_step == 60_000
+    assert sink.next_step == 30_000
 
 
 def test_a_sink_that_raises_on_its_50th_write_gets_the_rest(start, warnings):

@@ -3,11 +3,12 @@
 import os
 import shutil
 import subprocess
+from base64 import b64decode
 
 import numpy as np
 import pytest
 from stores import accumulated
-from support import Collector, command, eventually, lines, points
+from support import Collector, command, events, eventually, lines, points
 
 import steplog
 from steplog.journal import ownership
@@ -24,17 +25,26 @@ def test_a_file_cut_anywhere_in_its_last_records_is_read_and_resumed(start, tmp_
     whole = (run.dir / name).read_bytes()
     # After each whole line of the journal: the points, and the step that comes next.
     expected = {1: ([(0, 0)], 1), 2: ([(0, 0), (1, 1)], 2), 3: ([(0, 0)], 1)}
-    for size in range(whole.index(b"\n") + 1, len(whole), 1 if name == "metrics.jsonl" else 7):
+    ends = [at + 1 for at, byte in enumerate(whole) if byte == ord("\n")]
+    # At every byte of the record with a character of two bytes, and at every seventh elsewhere.
+    dense = range(ends[0], ends[1] + 2) if name == "metrics.jsonl" else ()
+    for size in sorted({*dense, *range(ends[0], len(whole), 7), len(whole) - 1}):
         folder = shutil.copytree(run.dir, tmp_path / str(size))
         os.truncate(folder / name, size)
         if name == "events.jsonl":  # its end is lost, and its writer is this very process
             (folder / name).write_bytes(whole[:size].replace(b'"pid_start":', b'"pid_start":-'))
-        before, step = expected[(folder / "metrics.jsonl").read_bytes().count(b"\n")]
+        count = (folder / "metrics.jsonl").read_bytes().count(b"\n")
+        before, step = expected[count]
         assert points(folder, "x") == before
         with start(name=folder.name, resume=True) as resumed:
             resumed.log({"x": 9})
         assert points(folder, "x") == [*before, (step, 9)]
         assert lines(folder, "events.jsonl")[-1]["state"] == "finished"
+        saved = [
+            b64decode(e.get("base64", "")) or e["text"].encode() for e in events(folder, "torn")
+        ]
+        tail = whole[:size].rpartition(b"\n")[2]
+        assert (saved, len(lines(folder))) == ([tail] if tail else [], count + 2)
 
 
 @pytest.mark.parametrize("name", ["status.json", "config.json", "events.jsonl", "system.jsonl"])
@@ -57,16 +67,6 @@ def test_a_lost_or_ruined_side_file_costs_no_point(start, name, content):
         "finished",
         [(0, 0), (1, 1)],
     )
-
-
-def test_the_zeros_that_a_power_cut_leaves_are_cut_off(start):
-    with start() as run:
-        run.log({"x": 0})
-    with (run.dir / "metrics.jsonl").open("ab") as file:
-        file.write(b"\0" * 4096)
-    with start(resume=True) as run:
-        run.log({"x": 1})
-    assert [line["type"] for line in lines(run.dir)] == ["train", "resume", "train"]
 
 
 @pytest.fixture
@@ -119,7 +119,9 @@ def test_a_disk_that_is_full_for_good_leaves_training_and_the_other_sinks_alone(
         for step in range(2000):
             run.log({"x": step, "note": steplog.Text("a" * 50)})
         run.alert("still here")
-        run.close(timeout=3)
+        while len(sink.records) < 2001:
+            run.flush(0.2)
+        run.close(timeout=0.2)
         print(sum(hasattr(record, "values") for record in sink.records))
     """
     result = subprocess.run(

@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import threading
 import time
 
@@ -106,24 +105,6 @@ def test_one_stray_record_does_not_decide_the_steps_redone(start, resume_step, s
             run.log({"x": 1}, step)
     second = steplog.load_run(run.dir).attempts[1]
     assert (second.first_step, second.steps_redone) == expected
-
-
-def test_a_line_cut_at_any_byte_is_saved_and_cut_off(start, tmp_path):
-    with start() as run:
-        run.log({"x": 0})
-        run.log({"x": 1, "é": 1})
-    whole = (run.dir / "metrics.jsonl").read_bytes()
-    first = whole.index(b"\n") + 1
-    for size in range(first + 1, len(whole)):
-        folder = shutil.copytree(run.dir, tmp_path / str(size))
-        os.truncate(folder / "metrics.jsonl", size)
-        assert points(folder, "x") == [(0, 0)]
-        with start(name=folder.name, resume=True) as resumed:
-            resumed.log({"x": 2})
-        assert points(folder, "x") == [(0, 0), (1, 2)]
-        (torn,) = events(folder, "torn")
-        assert "base64" in torn or torn["text"].encode() == whole[first:size]
-        assert len(lines(folder)) == 3
 
 
 @pytest.mark.parametrize("ending", ["os.kill(os.getpid(), 9)", "run.close()"])

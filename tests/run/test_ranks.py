@@ -71,16 +71,22 @@ def test_waiting_for_a_main_rank_that_never_comes_ends_clearly(start, monkeypatc
         _ = start(rank=1).dir
 
 
-@pytest.mark.parametrize(("group", "source"), [(True, "torch.distributed"), (False, "RANK")])
-def test_torchrun_makes_one_run_with_a_journal_a_rank(tmp_path, group, source):
-    joining = "import torch.distributed as d; d.init_process_group('gloo')\n" if group else ""
-    script = (
-        f"import os, steplog\n{joining}"
-        "with steplog.init(ranks='all', main_rank=1) as run:\n"
-        "    run.log({'x': int(os.environ['RANK'])})\n"
-        + ("d.barrier(); d.destroy_process_group()\n" if group else "")
-    )
+def test_torchrun_makes_one_run_with_a_journal_a_rank_with_a_group_or_without(tmp_path):
+    script = """
+        import os, steplog
+        def train(folder):
+            with steplog.init(folder, ranks="all", main_rank=1) as run:
+                run.log({"x": int(os.environ["RANK"])})
+        train("RANK")
+        import torch.distributed as dist
+        dist.init_process_group("gloo")
+        train("torch.distributed")
+        dist.barrier()
+        dist.destroy_process_group()
+    """
     torchrun(script, tmp_path)
-    (run,) = steplog.load(tmp_path / "runs")
-    assert [points(run.dir, "x", rank=n) for n in (None, 0, 1)] == [[(0, 1)], [(0, 0)], [(0, 1)]]
-    assert events(run.dir, "start")[0]["rank_source"] == source
+    for source in ("RANK", "torch.distributed"):
+        (run,) = steplog.load(tmp_path / source)
+        by_rank = [points(run.dir, "x", rank=rank) for rank in (None, 0, 1)]
+        assert by_rank == [[(0, 1)], [(0, 0)], [(0, 1)]]
+        assert events(run.dir, "start")[0]["rank_source"] == source

@@ -114,8 +114,15 @@ def test_a_resume_sends_exactly_what_the_server_lacks(server, execute):
     assert "may lack records" in execute(script).stderr
     assert len(server.points("x")) == 3
     server.room = 100
-    execute(f"{START}\nrun.log({{'x': 6}})\nrun.close()\nsteplog.sync(run.dir, 'wandb')")
+    script = f"""
+        {START}
+        run.log({{"x": 6}})
+        run.close()
+        steplog.sync(run.dir, "wandb")
+    """
+    execute(script)
     assert (server.points("x"), server.opened) == ([(step, step) for step in range(7)], 2)
+    assert sum(map(len, server.runs.values())) == 7  # and no empty row
 
 
 def test_a_refused_upload_is_reported_and_a_sync_sends_it(server, execute):

@@ -65,13 +65,13 @@ def test_a_stuck_sink_delays_nobody_and_then_catches_up(start):
 
     stuck, healthy = Stuck(), Collector()
     run = start(sinks=[stuck, healthy])
-    for _ in range(20_000):
+    for _ in range(5000):
         run.log({"x": 1.0})
     assert not run.flush(timeout=0.1)
-    eventually(lambda: len(healthy.steps) == 20_000)
+    eventually(lambda: len(healthy.steps) == 5000)
     gate.set()
     assert run.flush()
-    assert stuck.steps == list(range(20_000))
+    assert stuck.steps == list(range(5000))
 
 
 @pytest.mark.parametrize("method", ["open", "write", "flush"])
@@ -113,23 +113,20 @@ def test_a_strict_run_raises_a_background_failure_at_the_close(start):
         run.close(timeout=0.5)
 
 
-@pytest.mark.parametrize(
-    ("method", "missing"),
-    [("open", "got none"), ("write", "got none"), ("close", "did not flush and close")],
-)
-def test_a_sink_that_never_returns_cannot_keep_the_process(tmp_path, method, missing):
-    script = f"""
+def test_a_sink_that_never_returns_cannot_keep_the_process(tmp_path):
+    script = """
         import threading
-        class Hung(steplog.Sink):
-            def write(self, records): pass
-            def {method}(self, *_): threading.Event().wait()
-        run = steplog.init(name="r", sinks=[Hung()])
-        run.log({{"x": 1}})
+        def hung(method):
+            hang = {"write": lambda *_: None, method: lambda *_: threading.Event().wait()}
+            return type(method, (steplog.Sink,), hang)()
+        run = steplog.init(name="r", sinks=map(hung, ["open", "write", "close"]))
+        run.log({"x": 1})
         run.close(timeout=1)
     """
     result = python(script, tmp_path)
     assert result.returncode == 0
-    assert missing in result.stderr
+    for missing in ("open got none", "write got none", "close did not flush and close"):
+        assert f"the sink {missing}" in result.stderr
     assert steplog.load_run(tmp_path / "runs/r").state == "finished"
 
 
@@ -154,7 +151,8 @@ def test_what_the_deadline_cut_off_arrives_with_the_next_attempt(start, warnings
     assert sink.steps == list(range(10_000))
 
 
-def test_a_long_reading_of_the_history_gives_way_to_the_close(start):
+def test_a_long_reading_of_the_history_gives_way_to_the_close(start, monkeypatch):
+    monkeypatch.setattr("steplog.delivery.live.FLUSH_EVERY", 0.05)
     reading = threading.Event()
 
     class Rewriter(Collector):

@@ -151,11 +151,11 @@ class LoggerCallback(*bases("Callback")):  # type: ignore[misc]
         self._ensure_open(trainer)
         self._evaluation = _Evaluation(trainer)
 
-    def on_validation_epoch_end(self, trainer: Any, module: Any) -> None:
+    def on_validation_batch_end(self, trainer: Any, *args: Any) -> None:
         if self._evaluation:
-            self._evaluation.in_batches = False
+            self._evaluation.await_batch_record(trainer)
 
-    on_test_start, on_test_epoch_end = on_validation_start, on_validation_epoch_end
+    on_test_start, on_test_batch_end = on_validation_start, on_validation_batch_end
 
     def on_exception(self, trainer: Any, module: Any, exception: BaseException) -> None:
         self._error = exception
@@ -166,8 +166,7 @@ class LoggerCallback(*bases("Callback")):  # type: ignore[misc]
         if run.journal_dir is None or not isinstance(metrics, Mapping):
             run.log(metrics, step)
             return
-        own = evaluation is not None and evaluation.logged(metrics)
-        of_batch = own and evaluation is not None and evaluation.in_batches
+        own, of_batch = evaluation.recognise(metrics) if evaluation else (False, False)
         stored: Mapping[str, int] = {}
         if self._fitting:
             if steps.highest >= 0:
@@ -197,7 +196,7 @@ class LoggerCallback(*bases("Callback")):  # type: ignore[misc]
         (run.log if is_now else run.log_aside)(metrics, step, kind=kind)
 
 
-class _Evaluation:
+class _Evaluation(*bases("Callback")):  # type: ignore[misc]
     """A validation or a test. It tells Lightning's own records from direct calls of the logger.
 
     The Trainer puts its own into `logged_metrics` before it logs them. That dict is kept, since
@@ -206,14 +205,30 @@ class _Evaluation:
 
     def __init__(self, trainer: Any) -> None:
         self.kind = "test" if trainer.testing else "val"
-        self.in_batches = True
         self._logged = trainer.logged_metrics
         self._before = dict(self._logged)
+        self._after_batch = False
 
-    def logged(self, metrics: Mapping[Any, Any]) -> bool:
-        """Whether all of these were given to `self.log` during the evaluation."""
+    def recognise(self, metrics: Mapping[Any, Any]) -> tuple[bool, bool]:
+        """Whether these all came from `self.log` in this evaluation, and are a batch's record."""
         keys = metrics.keys() - {"epoch"}
-        return bool(keys) and all(self._logged.get(k) is not self._before.get(k) for k in keys)
+        own = bool(keys) and all(self._logged.get(k) is not self._before.get(k) for k in keys)
+        return own, own and self._after_batch
+
+    def await_batch_record(self, trainer: Any) -> None:
+        """It comes before the next hook, in which a user's callback may log the same keys.
+
+        So this is the Trainer's first callback until then, and no longer.
+        """
+        self._after_batch = True
+        trainer.callbacks = [self, *trainer.callbacks]
+
+    def _stop_waiting(self, trainer: Any, *args: Any) -> None:
+        self._after_batch = False
+        trainer.callbacks = [each for each in trainer.callbacks if each is not self]
+
+    on_validation_batch_start = on_validation_epoch_end = on_exception = _stop_waiting
+    on_test_batch_start = on_test_epoch_end = _stop_waiting
 
 
 class Steps:

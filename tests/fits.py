@@ -9,6 +9,7 @@ import termios
 import threading
 
 import lightning.pytorch
+import preloaded
 import pyte
 import pytest
 import pytorch_lightning
@@ -119,6 +120,15 @@ def fit(bar, train, val=None, *, model=None, ckpt_path=None, others=(), **option
     fitter = trainer(bar, *others, **options)
     fitter.fit(model, train, val, ckpt_path=ckpt_path)
     return fitter
+
+
+def spawning():
+    """`ddp_spawn`, without the imports in each rank."""
+    return lightning.pytorch.strategies.DDPStrategy(start_method=preloaded.START_METHOD)
+
+
+def print_to(file, model, index):
+    preloaded.send_output_to(file)
 
 
 def keep_a_copy(model, index):

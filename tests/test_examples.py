@@ -1,25 +1,27 @@
+import os
 import re
 import subprocess
 import sys
 
 import numpy as np
+import preloaded
 import pytest
 from board_server import tensorboard
-from support import ROOT, eventually, points, python
+from support import ROOT, eventually, points
 
 import steplog
 
 
 def example(name, folder, *arguments):
-    return [sys.executable, ROOT / "examples" / name, "--dir", folder, *arguments]
+    return [ROOT / "examples" / name, "--dir", folder, *arguments]
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    result = subprocess.run(
-        example("demo.py", folder, "--steps=900"), check=True, capture_output=True
-    )
+    command = [sys.executable, *example("demo.py", folder, "--steps=900")]
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}  # more only wait for each other
+    result = subprocess.run(command, check=True, capture_output=True, env=one_thread)
     (folder / ".said").write_bytes(result.stdout)
     return folder
 
@@ -50,11 +52,12 @@ def test_tensorboard_shows_what_the_reader_reads(demo, loader):
 
 def test_the_pytorch_loop_killed_and_restarted_gives_the_uninterrupted_curve(tmp_path):
     whole, killed = (example("pytorch_loop.py", tmp_path / n, "--steps=750") for n in "ab")
-    subprocess.run(whole, check=True)
-    with subprocess.Popen(killed) as process:
-        eventually((tmp_path / "b/spirals/checkpoint.pt").exists, 120)
-        process.kill()
-    subprocess.run(killed, check=True)
+    preloaded.run(*whole, cwd=tmp_path)
+    process = preloaded.start(*killed, cwd=tmp_path)
+    eventually((tmp_path / "b/spirals/checkpoint.pt").exists, 120)
+    process.kill()
+    process.join()
+    preloaded.run(*killed, cwd=tmp_path)
     run = steplog.load_run(tmp_path / "b/spirals")
     assert [attempt.state for attempt in run.attempts] == ["killed", "finished"]
     assert points(run.dir, "loss") == points(tmp_path / "a/spirals", "loss")
@@ -70,7 +73,7 @@ def test_the_pytorch_loop_killed_and_restarted_gives_the_uninterrupted_curve(tmp
     ],
 )
 def test_each_frameworks_example_learns(tmp_path, name, length, key, below):
-    subprocess.run(example(name, tmp_path, length), check=True)
+    preloaded.run(*example(name, tmp_path, length), cwd=tmp_path)
     (run,) = steplog.load(tmp_path)
     assert run.state == "finished"
     assert run.summary[key] < below
@@ -84,9 +87,8 @@ PAGES = {
 
 @pytest.mark.parametrize("page", [page for page, blocks in PAGES.items() if blocks])
 def test_the_code_on_each_page_of_the_docs_runs(tmp_path, page):
-    result = python("\n".join(PAGES[page]), tmp_path)
-    assert result.returncode == 0, result.stderr
-    assert not re.search("is not stored|failed to", result.stderr)
+    (script := tmp_path / "page.py").write_text("\n".join(["import steplog", *PAGES[page]]))
+    assert not re.search("is not stored|failed to", preloaded.run(script, cwd=tmp_path))
 
 
 def test_the_docs_name_only_tests_and_files_that_exist():

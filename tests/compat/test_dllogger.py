@@ -1,5 +1,6 @@
 import argparse
 import dataclasses
+import functools
 import json
 import math
 import pickle
@@ -12,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from fits import MODELS, PACKAGES, Model, Sized, console, quiet, trainer
+from fits import MODELS, PACKAGES, Model, Sized, console, print_to, quiet, spawning, trainer
 from lightning.fabric.utilities import AttributeDict
 from omegaconf import OmegaConf
 from support import python
@@ -135,12 +136,12 @@ def test_a_copy_goes_on_after_the_original(logger, file):
     assert [step for step, _ in records(file)] == [1, 2]
 
 
-def test_under_ddp_spawn_only_rank_0_writes_and_prints(logger, file, capfd):
-    model = Model(epoch_metrics={"score": 2.0})
-    fitter = trainer(MyTQDMProgressBar(), logger=logger, strategy="ddp_spawn", devices=2)
+def test_under_ddp_spawn_only_rank_0_writes_and_prints(logger, file, tmp_path):
+    model = Model(epoch_metrics={"score": 2.0}, each=functools.partial(print_to, tmp_path / "out"))
+    fitter = trainer(MyTQDMProgressBar(), logger=logger, strategy=spawning(), devices=2)
     fitter.fit(model, Sized(3))
     assert [step for step, data in records(file) if "loss" in data] == [0, 1, 2]
-    (line,) = [line for line in capfd.readouterr().out.splitlines() if "100%" in line]
+    (line,) = [line for line in (tmp_path / "out").read_text().splitlines() if "100%" in line]
     assert line.endswith("loss=0.512, score=2")
 
 

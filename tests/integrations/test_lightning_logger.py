@@ -1,22 +1,20 @@
 import importlib
-import os
 import pickle
 import signal
-import subprocess
-import sys
 
 import lightning.pytorch as pl
+import preloaded
 import pytest
 import torch
+import two_ranks
+from fits import spawning
 from lightning.pytorch.tuner import Tuner
 from support import lines, points
 
 import steplog
 from steplog.integrations.lightning import SteplogLogger
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:.*(workers|LeafSpec|before the epoch ended|no `val_dataloader`)"
-)
+pytestmark = pytest.mark.filterwarnings("ignore:::lightning", "ignore:::pytorch_lightning")
 QUIET = {"enable_progress_bar": False, "enable_model_summary": False, "log_every_n_steps": 1}
 
 
@@ -316,6 +314,48 @@ def test_direct_calls_keep_their_names_and_steps_and_do_not_move_the_rewind(tmp_
     assert steplog.load_run(tmp_path / "a").step == 14
 
 
+@pytest.mark.parametrize("stage", ["validate", "test"])
+@pytest.mark.parametrize("on_step", [False, True])
+def test_a_direct_call_with_lightnings_own_keys_is_not_taken_for_a_batch(tmp_path, stage, on_step):
+    class Again(pl.Callback):
+        def on_validation_epoch_end(self, trainer, model):
+            trainer.logger.log_metrics(
+                {"accuracy": trainer.callback_metrics["accuracy"].item()}, 40
+            )
+
+        on_test_epoch_end = on_validation_epoch_end
+
+    def after_batch(*args):  # the last hook in which a value can join the batch's record
+        if on_step:
+            model.log("late", 1.0, on_step=True, on_epoch=False)
+        model.logger.log_metrics({"probe": 1.0, "epoch": 3}, 30)
+
+    model = module()
+    model.validation_step = model.test_step = lambda *args: model.log("accuracy", 0.5)
+    model.on_validation_batch_end = model.on_test_batch_end = after_batch
+    trainer = pl.Trainer(
+        logger=logger_in(tmp_path, name="a"), callbacks=[again := Again()], **QUIET
+    )
+    getattr(trainer, stage)(model, data(1), verbose=False)
+    run = steplog.load_run(tmp_path / "a")
+    late = {f"{'val' if stage == 'validate' else 'test'}/late": [(0, 1)]} if on_step else {}
+    assert {key: points(run.dir, key) for key in run.keys} == late | {
+        "accuracy": [(0, 0.5), (40, 0.5)],
+        "probe": [(30, 1)],
+        "epoch": [(30, 3)],
+    }
+    assert trainer.callbacks[0] is again
+
+
+def test_a_replaced_logger_leaves_the_trainer(tmp_path):
+    trainer = saving_last(logger_in(tmp_path, name="a"), 1)
+    trainer.validate(module(), data(1), verbose=False)
+    trainer.logger = logger_in(tmp_path, name="b")
+    trainer.fit(module(), data(5))
+    saved = torch.load(tmp_path / "b/checkpoints/last.ckpt")
+    assert [state["name"] for state in saved["steplog"]] == ["b"]
+
+
 @pytest.mark.parametrize("folders", ["ab", "aa"])
 def test_two_loggers_each_continue_their_own_run(tmp_path, folders, warnings):
     first = fit([logger_in(tmp_path / each) for each in folders], module(), 3)
@@ -353,56 +393,13 @@ def test_checking_does_not_use_up_an_iterator(tmp_path):
     assert steplog.load_run(tmp_path / "a").tags == ["t"]
 
 
-SCRIPT = """
-import sys, torch, steplog, lightning.pytorch as pl
-from steplog.integrations.lightning import SteplogLogger
-
-class Model(pl.LightningModule):
-    def __init__(self):
-        super().__init__()
-        self.layer = torch.nn.Linear(1, 1)
-    def training_step(self, batch, index):
-        self.log("epochs", float(self.trainer.max_epochs))
-        return self.layer(batch).sum()
-    def test_step(self, batch, index):
-        self.log("test_x", 1.0, sync_dist=True)
-    def configure_optimizers(self):
-        return torch.optim.SGD(self.parameters(), 0.1)
-
-class Steps(steplog.Sink):
-    def open(self, run_info):
-        self.file = open("steps.txt", "a")  # which cannot be pickled
-    def write(self, records):
-        for record in records:
-            if "epochs" in getattr(record, "values", ()):
-                print(record.step, file=self.file, flush=True)
-
-def trainer(epochs):
-    return pl.Trainer(
-        accelerator="cpu", devices=2, strategy=sys.argv[1], max_epochs=epochs, log_every_n_steps=1,
-        logger=SteplogLogger(ranks="all", system=False, sinks=[Steps()]), enable_progress_bar=False,
-        callbacks=pl.callbacks.ModelCheckpoint(save_top_k=-1, filename="{step}"),
-    )
-
-if __name__ == "__main__":
-    data = torch.utils.data.DataLoader(torch.ones(4, 1))
-    first, model = trainer(3), Model()
-    (first.logger.run if sys.argv[1] == "ddp_spawn" else first.logger).watch(model, every=1)
-    first.fit(model, data)
-    second, model = trainer(2), Model()
-    second.logger.watch(model, every=2)
-    second.fit(model, data, ckpt_path=f"runs/{first.logger.name}/checkpoints/step=2.ckpt")
-    second.test(Model(), data)
-"""
-
-
 @pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
-def test_two_ranks_fit_restore_and_test_in_one_run(tmp_path, strategy):
-    (tmp_path / "train.py").write_text(SCRIPT)
-    environment = os.environ | {"MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"}
-    subprocess.run(
-        [sys.executable, "train.py", strategy], cwd=tmp_path, env=environment, check=True
-    )
+def test_two_ranks_fit_restore_and_test_in_one_run(tmp_path, monkeypatch, strategy):
+    if strategy == "ddp":
+        preloaded.run(two_ranks.__file__, cwd=tmp_path)
+    else:
+        monkeypatch.chdir(tmp_path)
+        two_ranks.train(spawning, launcher_opens_the_run=True)
     (run,) = steplog.load(tmp_path / "runs")
     attempts = 4 if strategy == "ddp_spawn" else 3  # the launcher opened the run too
     assert [attempt.state for attempt in run.attempts] == ["finished"] * attempts

@@ -71,7 +71,9 @@ def test_two_runs_share_the_terminal_and_a_crash_gives_it_back(tmp_path):
 
 
 def test_an_ascii_terminal_without_colour(tmp_path):
-    raw, _, _ = on_terminal(LOOP, tmp_path, PYTHONIOENCODING="ascii", NO_COLOR="1")
+    raw, _, _ = on_terminal(
+        LOOP.replace("0.02", "0.005"), tmp_path, PYTHONIOENCODING="ascii", NO_COLOR="1"
+    )
     assert raw.isascii()
     assert b"####" in raw
     assert b"[32m" not in raw

@@ -24,6 +24,8 @@ def logger(folder, **arguments):
     return SteplogLogger(folder, system=False, **arguments)
 
 
+print(compat.__file__)
+
 fresh = logger("fresh", name="a", tags=["t"], sinks=["tensorboard"])
 fresh.log_hyperparams({"early": True})
 fresh.watch(model := fits.Model(), every=2)

@@ -1,18 +1,16 @@
 """A release's pickled loggers work, and its frameworks' checkpoints continue their runs."""
 
 import logging
-import os
 import pickle
-import subprocess
-import sys
 from pathlib import Path
 
 import fits
+import preloaded
 import pytest
 import torch
 from releases import RELEASES, extract
 from stores import dllogger_records, scalars
-from support import ROOT, lines, points, strict_json
+from support import lines, points, strict_json
 from trainings import Marked, accelerate_loop, lightning_fit, transformers_trainer
 
 import steplog
@@ -21,16 +19,17 @@ from steplog.integrations.accelerate import SteplogTracker
 from steplog.integrations.lightning import SteplogLogger
 from steplog.integrations.transformers import SteplogCallback
 
-pytestmark = [fits.quiet, pytest.mark.filterwarnings("ignore:.*pin_memory")]
+pytestmark = [fits.quiet, pytest.mark.filterwarnings("ignore:.*(pin_memory|LeafSpec)")]
 
 
 @pytest.fixture(scope="module", params=RELEASES)
 def folder(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
-    path = os.pathsep.join(map(str, [extract(request.param, "src", folder), ROOT / "tests"]))
-    script = Path(__file__).with_name("pickled_frameworks.py")
-    environment = os.environ | {"PYTHONPATH": path}
-    subprocess.run([sys.executable, script], cwd=folder, env=environment, check=True)
+    script, source = (
+        Path(__file__).with_name("pickled_frameworks.py"),
+        extract(request.param, "src", folder),
+    )
+    assert str(source) in preloaded.run(script, cwd=folder, path=[source])
     return folder
 
 

@@ -75,6 +75,67 @@ def test_alerts_and_goals_go_to_the_events_and_not_the_journal(start, warnings):
     assert len(lines(run.dir)) == 1
 
 
+def test_a_record_aside_and_a_set_step_move_nothing_else(start, warnings):
+    run = start()
+    run.log_aside({"by_epoch": 1}, 7)
+    assert run.step is None
+    run.log({"x": 1}, step=3)
+    run.log_aside({"by_tokens": 1}, 9000)
+    run.log({"x": 2})
+    run.step = 1
+    run.step = "last"
+    run.log({"y": 1})
+    assert (steps(run), points(run.dir, "x")) == ([7, 3, 9000, 4, 2], [(3, 1), (4, 2)])
+    assert len(warnings()) == 1
+
+
+@pytest.mark.parametrize(("given", "total"), [(None, 20), (5, 5)])
+def test_the_first_total_that_is_given_stays(start, warnings, given, total):
+    run = start(total_steps=given)
+    for late in (0, "9", np.int64(20), 30):
+        run.expect(late)
+    assert (steplog.load_run(run.dir).total_steps, len(warnings())) == (total, 2)
+
+
+def test_an_event_of_ones_own_cannot_pass_for_one_of_steplogs(start, warnings):
+    run = start()
+    run.log_event(
+        "shard", name="b", seen=np.arange(2), type="end", attempt=9, total_steps=3, kind=1
+    )
+    for wrong in ("end", "", None, ["end"]):
+        run.log_event(wrong, state="finished")
+    (event,) = events(run.dir, "shard")
+    assert (event["name"], event["seen"], event["attempt"]) == ("b", [0, 1], 1)
+    assert (event["user/type"], event["user/attempt"], event["user/kind"]) == ("end", 9, 1)
+    view = steplog.load_run(run.dir)
+    assert (view.state, view.total_steps, view.damage, len(warnings())) == ("running", None, [], 1)
+
+
+def test_each_process_knows_its_rank_and_the_folder_that_it_writes(start):
+    main, joined = start(resume=True), start(writer="eval")
+    own, silent = start(resume=True, rank=2, ranks="all"), start(resume=True, rank=1)
+    folders = [main.dir, main.dir / "writers/eval", main.dir / "ranks/2", None]
+    runs = [main, joined, own, silent]
+    assert [(run.rank, run.journal_dir) for run in runs] == list(
+        zip([0, 0, 2, 1], folders, strict=True)
+    )
+    main.close()
+    assert main.journal_dir is None
+
+
+def test_it_lists_what_it_watches(start):
+    run, model = start(), torch.nn.Linear(1, 1)
+    for every in (5, 7):
+        run.watch(model, every)
+    assert run.watched == [(model, 7)]
+
+
+def test_it_redacts_the_secrets_that_it_has_met_even_after_the_close(start):
+    run = start(config={"password": "open sesame"})
+    run.close()
+    assert run.redact("said open sesame") == "said [redacted]"
+
+
 def test_eight_threads_log_at_once(start):
     sink = Collector()
     run = start(sinks=[sink])

@@ -1,0 +1,1 @@
+from haste import haste  # noqa: F401

@@ -15,7 +15,7 @@ from steplog.journal import files
 from steplog.read.places import cache_folder
 from steplog.records.version import __version__
 
-LAYOUT = 2
+LAYOUT = 3
 """Raise it when a parser or the cached data changes, so that old entries are not used."""
 
 _DAY = 86_400
@@ -30,14 +30,18 @@ def entry(path: Path) -> Path:
     return cache_folder() / f"log-{hashlib.sha256(name).hexdigest()[:24]}"
 
 
+def stamp(path: Path) -> list[int] | None:
+    """A file's size, time of change and inode. None if it is missing."""
+    try:
+        stat = os.stat(path)
+    except FileNotFoundError:
+        return None
+    return [stat.st_size, stat.st_mtime_ns, stat.st_ino % 2**63]
+
+
 def stamps(paths: Iterable[Path]) -> Stamps:
-    """Each file's size, time of change and inode. A missing file is left out."""
-    found = {}
-    for path in paths:
-        with contextlib.suppress(FileNotFoundError):
-            stat = os.stat(path)
-            found[ascii(str(path))] = [stat.st_size, stat.st_mtime_ns, stat.st_ino % 2**63]
-    return found
+    """The stamp of each file that is there."""
+    return {ascii(str(path)): found for path in paths if (found := stamp(path))}
 
 
 def size_of(stamps: Stamps) -> int:

@@ -49,6 +49,12 @@ def chunks(path: Path, offset: int = 0) -> Iterator[tuple[bytes | None, int]]:
             report_progress(path, offset, size)
 
 
+def last_bytes(path: Path, end: int) -> bytes:
+    """As much as is ever read of a line that is too long, and that ends at `end`."""
+    with path.open("rb") as file:
+        return file.read(end - file.seek(max(0, end - MAX_LINE)))
+
+
 def _line_end(file: BinaryIO, position: int, size: int) -> int | None:
     """The offset after the first newline from `position` on."""
     file.seek(position)

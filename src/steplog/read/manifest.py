@@ -12,6 +12,10 @@ class Manifest:
 
     seq: int = 0
     first_seen: dict[str, int] = field(default_factory=dict)
+    numeric: dict[str, bool] = field(default_factory=dict)
+    """Its keys are the series that have a number."""
+    objects: dict[str, list[Any]] = field(default_factory=dict)
+    """The `seq` and the type of the last object of each series that has one."""
     marks: list[dict[str, Any]] = field(default_factory=list)
     """Resumes and rewinds in file order, each with `type`, `seq`, and `attempt` or `step`."""
     config: dict[str, Any] = field(default_factory=dict)

@@ -6,27 +6,29 @@ as parsed only if its keys and strings account for every quotation mark in it, a
 strings could have been something else. All other lines are left to the caller's own parser.
 """
 
-import io
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
 from steplog.journal.files import parse_object
 
 KeyPath = tuple[str, ...]
+K = TypeVar("K")
+_Shape = tuple[tuple[str, ...], tuple[Any, ...]]  # an object's keys, and their types or shapes
 
 _SAMPLES = 64
 _SAMPLE_BYTES = 2**19
 _SMALLEST = 2**13  # bytes; fewer are parsed sooner line by line
 _DEEPEST = 8
+_CACHED = 2**16  # bytes that stay in the processor's cache
 _MOST_NULLABLE = 32  # each costs a search of the text
-_CELLS_A_FIELD = 8  # bounds the nulls that a few wide lines would give all the others
+_BYTES_A_CELL = 2  # bounds the nulls that a few wide lines would give all the others
 _TYPES = {float: pl.Float64, int: pl.Int64, bool: pl.Boolean, str: pl.String}
-_NO_QUOTE_OR_NEWLINE = bytes(set(range(256)) - set(b'"\n'))
+_SCALARS = {*_TYPES, type(None)}
 # What polars makes of a number, a bool, a list, an object, and half a surrogate pair.
 _MAY_BE_NO_STRING = r"(?s)^(?:-?[0-9][0-9.eE+-]*|true|false|\[.*\]|\{.*\})$"
 _BROKEN_ESCAPE = "\0"
@@ -61,16 +63,10 @@ class Parsed:
     @property
     def rest(self) -> list[tuple[int, bytes]]:
         """The number and bytes of each line that is in no table: bare NaN, lists, damage."""
-        return self.numbered(self.others([numbers for numbers, _ in self.tables]))
-
-    def others(self, taken: list[pl.Series]) -> pl.Series:
-        """The numbers of the lines that are in none of `taken`, which do not overlap."""
-        if sum(map(len, taken)) == self.lines:
-            return pl.Series(dtype=pl.Int64)
         left = pl.repeat(True, self.lines, eager=True)
-        for numbers in taken:
+        for numbers, _ in self.tables:
             left.scatter(numbers, False)
-        return left.arg_true().cast(pl.Int64)
+        return self.numbered(left.arg_true())
 
     def numbered(self, numbers: pl.Series) -> list[tuple[int, bytes]]:
         """These lines, each with its number."""
@@ -86,12 +82,10 @@ class Parsed:
 
 def parse(chunk: bytes) -> Parsed:
     """Parse whole lines, each of which ends with a newline."""
-    schema, nullable = _sample(chunk) if len(chunk) >= _SMALLEST else ({}, [])
+    parsed = unparsed(chunk)
+    schema, nullable = _sample(chunk, parsed.lines) if len(chunk) >= _SMALLEST else ({}, [])
     if not schema:
-        return unparsed(chunk)
-    marks = chunk.translate(None, _NO_QUOTE_OR_NEWLINE)
-    quotes = pl.read_lines(marks).to_series().str.len_bytes()
-    parsed = Parsed(chunk, len(quotes), [])
+        return parsed
     numbers = pl.int_range(parsed.lines, eager=True)
     if (table := _read(chunk, parsed.lines, schema)) is None:
         likely = parsed.text.str.contains(_WHOLE_OBJECT) & ~parsed.text.str.contains(_BARE_WORD)
@@ -99,22 +93,24 @@ def parse(chunk: bytes) -> Parsed:
         if not pieces:
             return parsed
         numbers = pl.concat([numbers for numbers, _ in pieces])
-        table, quotes = pl.concat([table for _, table in pieces]), quotes.gather(numbers)
+        table = pl.concat([table for _, table in pieces])
     columns = dict(_leaves(table))
     strings = [column for column in columns.values() if column.dtype == pl.String]
     explained = _quotes_in(columns, strings)
     exact = explained > 0
-    if (quotes != explained).any() and (nullable or b"\\" in chunk):
+    has_escapes = b"\\" in chunk
+    # No line has fewer than are explained, so an equal total settles it for all.
+    if len(numbers) < parsed.lines or explained.cast(pl.Int64).sum() != chunk.count(b'"'):
         text = parsed.text.gather(numbers)
-        explained += text.str.count_matches(r'[^\\]\\"') if b"\\" in chunk else 0
+        explained += text.str.count_matches(r'[^\\]\\"') if has_escapes else 0
         for path in nullable:
             is_null = text.str.contains(rf'[{{, ]"{pl.escape_regex(path[-1])}": ?null')
             is_null &= columns[path].is_null() if path in columns else True
             explained += is_null.cast(pl.UInt32) * 2
-    exact &= quotes == explained
+        exact &= explained == text.str.count_matches('"', literal=True)
     for column in strings:
         doubtful = column.str.contains(_MAY_BE_NO_STRING)
-        if b"\\" in chunk:
+        if has_escapes:
             doubtful |= column.str.contains(_BROKEN_ESCAPE, literal=True)
         exact &= ~doubtful.fill_null(False)
     if not exact.all():
@@ -127,17 +123,18 @@ def parse(chunk: bytes) -> Parsed:
 
 def unparsed(chunk: bytes) -> Parsed:
     """A chunk with all of its lines in `rest`."""
-    return Parsed(chunk, len(chunk) - len(chunk.replace(b"\n", b"")), [])  # faster than count
+    starts = range(0, len(chunk), _CACHED)
+    kept = sum(len(chunk[start : start + _CACHED].replace(b"\n", b"")) for start in starts)
+    return Parsed(chunk, len(chunk) - kept, [])  # a third of the time of `count`
 
 
 def joined(text: pl.Series) -> bytes:
     """Lines as a chunk."""
-    chunk = io.BytesIO()
-    text.to_frame().write_csv(chunk, include_header=False, quote_style="never")
-    return chunk.getvalue()
+    content: bytes = text.str.join("\n").cast(pl.Binary).item()
+    return content + b"\n" if len(text) else b""
 
 
-def by_first_value(columns: dict[KeyPath, pl.Series]) -> dict[KeyPath, pl.Series]:
+def by_first_value(columns: dict[K, pl.Series]) -> dict[K, pl.Series]:
     """The columns that have a value, in the order of the rows in which they first do."""
     first = {
         path: column.is_not_null().arg_max() or 0 if column.has_nulls() else 0
@@ -198,31 +195,26 @@ def _quotes_in(columns: dict[KeyPath, pl.Series], strings: list[pl.Series]) -> p
     return sum((each.cast(pl.UInt32) for each in present), count) * 2
 
 
-def _sample(chunk: bytes) -> tuple[dict[str, Any], list[KeyPath]]:
+def _sample(chunk: bytes, lines: int) -> tuple[dict[str, Any], list[KeyPath]]:
     """The schema of the common keys, and those that are seen to be null.
 
     The schema is empty if few lines would fit it.
     """
-    rows: list[dict[KeyPath, type]] = []
-    start, room, tried = 0, _SAMPLE_BYTES, 0
-    for number in range(_SAMPLES):
-        start = max(start, chunk.rfind(b"\n", 0, len(chunk) * number // _SAMPLES) + 1)
-        if not (end := chunk.find(b"\n", start) + 1) or (room < 0 and tried > 1):
-            break
-        row = dict(_types_in(parse_object(chunk[start:end]) or {}))
-        if row and all(kind in _TYPES or kind is type(None) for kind in row.values()):
-            rows.append(row)
-        start, room, tried = end, room - (end - start), tried + 1
-    counts = Counter(path for row in rows for path in row)
+    shapes = Counter(map(_shape, _sampled(chunk)))
+    flat = [(dict(_types_in(shape)), count) for shape, count in shapes.items()]
+    flat = [(row, count) for row, count in flat if row and _SCALARS.issuperset(row.values())]
+    counts = Counter[KeyPath]()
+    for row, count in flat:
+        counts.update(dict.fromkeys(row, count))
     common = {path for path, count in counts.items() if count > 1 and _is_plain(path)}
-    rows = [row for row in rows if common.issuperset(row)]
-    if len(rows) * 4 < tried or not rows:
+    flat = [(row, count) for row, count in flat if common.issuperset(row)]
+    if sum(count for _, count in flat) * 4 < shapes.total():
         return {}, []
-    seen: dict[KeyPath, Counter[type]] = defaultdict(Counter)
-    for row in rows:
+    seen: dict[KeyPath, dict[type, int]] = defaultdict(dict)
+    for row, count in flat:
         for path, kind in row.items():
-            seen[path][kind] += 1
-    if len(seen) > 64 and len(seen) * unparsed(chunk).lines > _CELLS_A_FIELD * chunk.count(b":"):
+            seen[path][kind] = seen[path].get(kind, 0) + count
+    if len(seen) * lines * _BYTES_A_CELL > len(chunk):
         return {}, []
     # By their last key, which is all that is searched for.
     nullable = {path[-1]: path for path, kinds in seen.items() if kinds.pop(type(None), 0)}
@@ -230,12 +222,31 @@ def _sample(chunk: bytes) -> tuple[dict[str, Any], list[KeyPath]]:
     return _nested(types), list(nullable.values())[:_MOST_NULLABLE]
 
 
-def _types_in(fields: dict[str, Any], above: KeyPath = ()) -> Iterator[tuple[KeyPath, type]]:
-    for key, value in fields.items():
-        if isinstance(value, dict) and value and len(above) < _DEEPEST:
-            yield from _types_in(value, (*above, key))
+def _sampled(chunk: bytes) -> Iterator[dict[str, Any]]:
+    """The objects on evenly spaced lines. What is no object is empty."""
+    start, room = 0, _SAMPLE_BYTES
+    for number in range(_SAMPLES):
+        start = max(start, chunk.rfind(b"\n", 0, len(chunk) * number // _SAMPLES) + 1)
+        if not (end := chunk.find(b"\n", start) + 1) or (room < 0 and number > 1):
+            return
+        yield parse_object(chunk[start:end]) or {}
+        start, room = end, room - (end - start)
+
+
+def _shape(fields: dict[str, Any], depth: int = 0) -> _Shape:
+    kinds: tuple[Any, ...] = tuple(map(type, fields.values()))
+    if dict in kinds and depth < _DEEPEST:
+        values = fields.values()
+        kinds = tuple(_shape(v, depth + 1) if v and type(v) is dict else type(v) for v in values)
+    return tuple(fields), kinds
+
+
+def _types_in(shape: _Shape, above: KeyPath = ()) -> Iterator[tuple[KeyPath, type]]:
+    for key, kind in zip(*shape, strict=True):
+        if isinstance(kind, tuple):
+            yield from _types_in(kind, (*above, key))
         else:
-            yield (*above, key), type(value)
+            yield (*above, key), kind
 
 
 def _is_plain(path: KeyPath) -> bool:
@@ -243,8 +254,8 @@ def _is_plain(path: KeyPath) -> bool:
     return not any(key == "*" or key.startswith("^") for key in path)
 
 
-def _commonest(kinds: Counter[type]) -> Any:
-    kind = kinds.most_common(1)[0][0]
+def _commonest(kinds: dict[type, int]) -> Any:
+    kind = max(kinds, key=kinds.__getitem__)
     return _TYPES[float if kind is int and float in kinds else kind]
 
 

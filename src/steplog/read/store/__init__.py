@@ -1,11 +1,14 @@
-"""One log's points, kept up with its files: read incrementally, and cached as Parquet."""
+"""One log's points, kept up with its files: parsed once, and kept as Parquet parts in the cache.
+
+Several processes can share a log's entry in the cache, with no lock. A table's file never changes
+and has a name of its own, and `points.json`, which lists the files, is replaced as a whole. A
+process whose files were removed by another goes on from the list that the other one wrote.
+"""
 
 import contextlib
 import hashlib
-import os
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import asdict
+import time
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,16 +19,21 @@ from steplog.journal import files
 from steplog.read import cache
 from steplog.read.log import Log, StartOverError
 from steplog.read.manifest import Manifest
-from steplog.read.store.blocks import Block, CacheLostError, Points
-from steplog.read.store.builder import Builder
+from steplog.read.store.builder import PART_BYTES, Builder
+from steplog.read.store.parts import INDEX, CacheLostError, Pending, Table
 from steplog.records.errors import SteplogError, describe
 
 T = TypeVar("T")
 
-_SMALLEST_CACHED = 2**15
-_GROWTH = 1.25  # the cache is written anew after this much growth, so writing stays linear
+_SMALLEST_CACHED = 2**15  # bytes of the log
+_SAVE_EVERY = 2**18  # bytes of growth, for a store that is refreshed again and again
+_SMALL_PART = PART_BYTES // 2  # one below this is still merged with others, and stays in memory
+_MOST_LOADED = 2**27  # bytes of points that are fetched ahead or kept for the next query
+_AHEAD = 8
+_ORPHAN_SECONDS = 600  # until then, an unlisted file may be one that another process is to list
 _WINDOW, _WINDOWS = 1024, 8
 _META = "points.json"
+_UNWRITABLE = (OSError, pl.exceptions.PolarsError, orjson.JSONEncodeError)
 
 
 class Store:
@@ -33,18 +41,104 @@ class Store:
 
     def __init__(self, log: Log) -> None:
         self.log = log
-        self._clear()
-        self._load()
+        self._files: set[Path] = set()  # those that this store has used, and may remove
+        self._may_cache = True
+        self._loaded = 0  # bytes that tables have fetched from their files
+        self._asked = 0  # queries since those were last let go of
+        self._open()
         self.refresh()
-
-    def _clear(self) -> None:
-        self.manifest, self._points = Manifest(), Points()
-        self.stamps: cache.Stamps = {}
-        self._prints: dict[str, str] = {}
-        self._cached_size = 0
 
     def refresh(self) -> bool:
         """Read what is new, or everything if a file was replaced. False if nothing changed."""
+        before = self.stamps
+        return self._despite_loss(self._catch_up) or self.stamps != before
+
+    def points(self, key: str) -> pl.DataFrame:
+        """One series in file order: INDEX, `value` and, if it has any, `object` as JSON.
+
+        Asking for many keys in turn is cheap, above all in the order of `manifest.first_seen`.
+        """
+        return self._despite_loss(lambda: self._points(key))
+
+    def records(self) -> pl.DataFrame:
+        """The INDEX of each record that has a point, in file order."""
+        indexes = self._despite_loss(lambda: [table.records for table in self._tables()])
+        index = _in_order(pl.concat(indexes) if indexes else INDEX.to_frame())
+        return index.filter(pl.col("seq").ne_missing(pl.col("seq").shift()))
+
+    def numeric_keys(self) -> set[str]:
+        """The series that have a number, hidden or not."""
+        return set(self.manifest.numeric)
+
+    def object_types(self) -> dict[str, str]:
+        """Each series that has an object, with the `_type` of its last, or else "text"."""
+        objects, first_seen = self.manifest.objects, self.manifest.first_seen
+        keys = (key for key in sorted(first_seen, key=first_seen.__getitem__) if key in objects)
+        return {key: objects[key][1] for key in keys}
+
+    def long(self) -> pl.DataFrame:
+        """`object_types`, as the columns `key` and `object`."""
+        rows = [(k, orjson.dumps({"_type": t}).decode()) for k, t in self.object_types().items()]
+        return pl.DataFrame(rows, schema={"key": pl.String, "object": pl.String}, orient="row")
+
+    def _tables(self) -> Iterator[Table]:
+        return (table for part in self._parts for table in part)
+
+    def _points(self, key: str) -> pl.DataFrame:
+        tables = [table for table in self._tables() if key in table.places]
+        if any(table.size_of(key) for table in tables):
+            self._load(key)
+        self._asked += 1
+        pieces = [table.points(key) for table in tables]
+        if not pieces:
+            return pl.DataFrame(schema={**INDEX, "value": pl.Float64})
+        if key not in self.manifest.objects:
+            return _in_order(pl.concat(pieces, how="vertical_relaxed") if pieces[1:] else pieces[0])
+        empty = pl.DataFrame(schema={**INDEX, "value": pl.Int64, "object": pl.String})
+        return _in_order(pl.concat([empty, *pieces], how="diagonal_relaxed"))
+
+    def _load(self, key: str) -> None:
+        """Fetch a key. The more have been asked for, the more of the next ones come along."""
+        tables = [table for table in self._tables() if table.frame is None]
+        size = sum(table.size_of(key) for table in tables)
+        if self._loaded + size > _MOST_LOADED:
+            for table in tables:
+                table.loaded.clear()
+            self._loaded, self._asked = 0, min(self._asked, 1)
+        wanted, known = [key], list(self.manifest.first_seen)
+        self._loaded += size
+        for following in known[known.index(key) + 1 :][: _AHEAD * self._asked]:
+            size = sum(table.size_of(following) for table in tables)
+            if self._loaded + size > _MOST_LOADED:
+                break
+            wanted.append(following)
+            self._loaded += size
+        for table in tables:
+            table.load(wanted)
+
+    def _despite_loss(self, work: Callable[[], T]) -> T:
+        """If files of the cache are gone: list them anew, then parse anew, then do without."""
+        with contextlib.suppress(CacheLostError):
+            return work()
+        for start in (self._open, self._clear):
+            with contextlib.suppress(CacheLostError):
+                start()
+                self._catch_up()
+                return work()
+        self._may_cache = False
+        self._clear()
+        self._catch_up()
+        return work()
+
+    def _clear(self) -> None:
+        self.manifest = Manifest()
+        self.stamps: cache.Stamps = {}
+        self._parts: list[list[Table]] = []
+        self._prints: dict[str, str] = {}
+        self._save_at = _SMALLEST_CACHED
+        self._loaded = self._asked = 0
+
+    def _catch_up(self) -> bool:
         try:
             stamps = cache.stamps(self.log.files())
             if stamps == self.stamps and stamps:
@@ -52,41 +146,16 @@ class Store:
             if not self._only_grew(stamps):
                 self._clear()
             try:
-                self._read(stamps)
-            except (StartOverError, CacheLostError):
+                self._parse(stamps)
+            except StartOverError:
                 self._clear()
-                self._read(stamps)
+                self._parse(stamps)
         except BaseException as error:
             self._clear()  # a read that was cut short must not be gone on from
             if isinstance(error, OSError):
                 raise SteplogError(f"cannot read {self.log.path} ({describe(error)})") from error
             raise
         return True
-
-    def points(self, key: str) -> pl.DataFrame:
-        """See `Points.of`."""
-        return self._use(lambda: self._points.of(key))
-
-    def records(self) -> pl.DataFrame:
-        """See `Points.records`."""
-        return self._use(lambda: self._points.records())
-
-    def long(self) -> pl.DataFrame:
-        """See `Points.long`."""
-        return self._use(lambda: self._points.long())
-
-    def numeric_keys(self) -> set[str]:
-        """The series that have a number, hidden or not."""
-        numbers = self.long().filter(pl.coalesce("float", "int").is_not_null())
-        return set(numbers["key"].unique()).union(*(block.keys for block in self._points.blocks))
-
-    def _use(self, read: Callable[[], T]) -> T:
-        try:
-            return read()
-        except CacheLostError:
-            self._clear()
-            self.refresh()
-            return read()
 
     def _only_grew(self, stamps: cache.Stamps) -> bool:
         if not self.log.appendable:
@@ -100,55 +169,97 @@ class Store:
     def _fingerprints(self) -> dict[str, str]:
         return {name: _fingerprint(name, end) for name, end in self.manifest.offsets.items()}
 
-    def _read(self, stamps: cache.Stamps) -> None:
-        builder = Builder(self.manifest, self._points)
+    def _parse(self, stamps: cache.Stamps) -> None:
+        builder = Builder(self.manifest, self._add_part)
         self.log.read(builder)
         builder.flush()
         self.stamps, self._prints = stamps, self._fingerprints()
-        size = cache.size_of(stamps)
-        if size >= max(_SMALLEST_CACHED, self._cached_size * _GROWTH):
-            self._cached_size = size
-            with contextlib.suppress(OSError, pl.exceptions.PolarsError, orjson.JSONEncodeError):
+        if self._may_cache and (size := cache.size_of(stamps)) >= self._save_at:
+            self._save_at = size + _SAVE_EVERY
+            with contextlib.suppress(*_UNWRITABLE):
                 self._save()
 
-    def _save(self) -> None:
-        shapes = defaultdict(list)
-        for block in self._points.blocks:
-            table = block.whole()
-            shapes[block.keys, tuple(table.dtypes)].append(table)
-        # In one piece, or each series would later get a joined copy of the index columns.
-        merged = [(keys, pl.concat(tables, rechunk=True)) for (keys, _), tables in shapes.items()]
-        long = self._points.long()
-        # The tables are now all in memory, and the files that held some of them can go.
-        self._points = Points(Block(keys, table) for keys, table in merged)
-        self._points.add_long(long)
-        folder, token = cache.make_entry(self.log.path), os.urandom(4).hex()
-        for number, table in enumerate([*(table for _, table in merged), long]):
-            path = folder / f"{token}-{number}.parquet"
-            packing: Any = "lz4" if table is long else "uncompressed"  # floats do not shrink
-            table.write_parquet(path, compression=packing, statistics=False)
-        meta: dict[str, Any] = {"token": token, "format": self.log.format}
-        meta |= {"blocks": [keys for keys, _ in merged]}
-        meta |= {"manifest": asdict(self.manifest), "stamps": self.stamps, "prints": self._prints}
-        files.replace(folder / _META, orjson.dumps(meta))
-        for old in folder.glob("*.parquet"):
-            if not old.name.startswith(token):
-                old.unlink(missing_ok=True)
+    def _add_part(self, part: list[Table]) -> None:
+        """Small parts merge until each is over twice the next, so a point is seldom rewritten."""
+        size, merged = _size(part), Pending()
+        first = len(self._parts)
+        while first and size < _SMALL_PART:
+            before = _size(self._parts[first - 1])
+            if before >= _SMALL_PART or before > 2 * size:
+                break
+            first, size = first - 1, size + before
+        if older := [table for each in self._parts[first:] for table in each]:
+            for table in (*older, *part):
+                merged.add_table(table)
+            part = merged.tables()
+        self._parts[first:] = [part]
+        if self._may_cache and _size(part) >= _SMALL_PART:
+            with contextlib.suppress(*_UNWRITABLE):
+                self._write(part)
 
-    def _load(self) -> None:
+    def _write(self, part: list[Table]) -> None:
+        if unwritten := [table for table in part if table.file is None]:
+            folder, is_large = cache.make_entry(self.log.path), _size(part) >= _SMALL_PART
+            for table in unwritten:
+                self._files.add(table.write(folder))
+                if is_large:
+                    table.frame = None
+
+    def _save(self) -> None:
+        for part in self._parts:
+            self._write(part)
+        for table in self._tables():
+            table.check()
+        numbers = {key: number for number, key in enumerate(self.manifest.first_seen)}
+        meta: dict[str, Any] = {"format": self.log.format, "manifest": vars(self.manifest)}
+        meta["parts"] = [[_listed(table, numbers) for table in part] for part in self._parts]
+        meta |= {"stamps": self.stamps, "prints": self._prints}
+        folder = cache.make_entry(self.log.path)
+        files.replace(folder / _META, orjson.dumps(meta))
+        listed = {table.file for table in self._tables() if table.file}
+        for file in set(folder.glob("*.parquet")) - listed:
+            with contextlib.suppress(OSError):
+                if file in self._files or file.stat().st_mtime < time.time() - _ORPHAN_SECONDS:
+                    file.unlink()
+        self._files = listed
+
+    def _open(self) -> None:
+        """Start from what the cache has, if it can be used."""
+        self._clear()
         folder = cache.entry(self.log.path)
         meta = files.read_json(folder / _META)
         if meta is None or meta.get("format") != self.log.format:
             return
         try:
-            count = len(meta["blocks"])
-            *paths, long = (folder / f"{meta['token']}-{n}.parquet" for n in range(count + 1))
-            self._points = Points(map(Block, meta["blocks"], paths), long)
             self.manifest = Manifest(**meta["manifest"])
+            keys = list(self.manifest.first_seen)
+            self._parts = [
+                [_table(folder, keys, **each) for each in part] for part in meta["parts"]
+            ]
             self.stamps, self._prints = meta["stamps"], meta["prints"]
-            self._cached_size = cache.size_of(self.stamps)
-        except (KeyError, TypeError, AttributeError):
+            self._files.update(table.file for table in self._tables() if table.file)
+        except (LookupError, TypeError, AttributeError):
             self._clear()
+
+
+def _listed(table: Table, numbers: dict[str, int]) -> dict[str, Any]:
+    """A table as `points.json` has it. Keys are numbered, since each is in many tables."""
+    assert table.file is not None
+    keys = list(map(numbers.__getitem__, table.keys))
+    own = {"counts": table.counts, "size": table.size, "stamp": table.stamp}
+    return {"name": table.file.name, "numbers": keys, **own}
+
+
+def _table(folder: Path, keys: list[str], name: str, numbers: list[int], **own: Any) -> Table:
+    return Table(list(map(keys.__getitem__, numbers)), file=folder / Path(name).name, **own)
+
+
+def _size(part: Iterable[Table]) -> int:
+    return sum(table.size for table in part)
+
+
+def _in_order(points: pl.DataFrame) -> pl.DataFrame:
+    return points if points["seq"].is_sorted() else points.sort("seq", maintain_order=True)
 
 
 def _fingerprint(name: str, end: int) -> str:

@@ -1,20 +1,28 @@
 """What a format's parser fills in."""
 
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import orjson
 import polars as pl
 
+from steplog.journal.files import parse_object
 from steplog.read.manifest import MAX_DAMAGE, Manifest
-from steplog.read.store.blocks import INDEX, LONG, Block, Points
+from steplog.read.store.parts import INDEX, KEY, MOST_WIDE, Pending, Table
 from steplog.records.plain import clean_text
+
+PART_BYTES = 24 * 2**20
+"""Points are handed on as a part once they take this much memory."""
 
 _INT64 = 2**63
 _CELLS_AT_A_TIME = 500_000
-_SMALLEST_BLOCK = (16, 2048)  # rows and cells; a smaller one costs more than its points do
+_FEWEST_CELLS = 2048  # in many shapes, fewer cost more as columns than as single points
+_FEWEST_ROWS, _FEW_KEYS = 16, 64
+_TYPE_FIRST = re.compile(r'\{"_type":"(\w+)"')  # spares parsing thousands of histograms
+_TYPES = {float: pl.Float64, int: pl.Int64, str: pl.String}
 
 
 class Builder:
@@ -24,12 +32,11 @@ class Builder:
     an appendable log needs in order to go on. Both are JSON data, and are kept between reads.
     """
 
-    def __init__(self, manifest: Manifest, points: Points) -> None:
+    def __init__(self, manifest: Manifest, keep: Callable[[list[Table]], None]) -> None:
         self.manifest = manifest
         self.offsets, self.state = manifest.offsets, manifest.state
-        self._points = points
+        self._keep, self._pending = keep, Pending()
         self._rows: dict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
-        self._long: list[tuple[Any, ...]] = []
         self._cells = 0
 
     def add(
@@ -55,10 +62,11 @@ class Builder:
         manifest.seq += 1
         self._cells += len(row)
         if self._cells > _CELLS_AT_A_TIME:
-            self.flush()
+            self._convert_rows()
+            self._keep_if_full()
 
     def add_table(self, index: pl.DataFrame, values: Mapping[str, pl.Series]) -> None:
-        """Many records at once: their Int64 or Float64 `values`, with null for no point.
+        """Many records at once: their Int64, Float64 or Boolean `values`, with null for no point.
 
         A String column holds the JSON of values that are no numbers.
         `index` has `step`, and may have the other INDEX columns. A caller that gives `seq` also
@@ -66,39 +74,47 @@ class Builder:
         """
         if not index.height:
             return
-        manifest = self.manifest
-        if "seq" not in index.columns:
-            seq = pl.int_range(manifest.seq, manifest.seq + index.height, eager=True)
-            index, manifest.seq = index.with_columns(seq=seq), manifest.seq + index.height
-        if "elapsed" not in index.columns and "time" in index.columns:
+        manifest, given = self.manifest, index.to_dict()
+        if "seq" not in given:
+            given["seq"] = pl.int_range(manifest.seq, manifest.seq + index.height, eager=True)
+            manifest.seq += index.height
+        if "elapsed" not in given and "time" in given:
             if manifest.origin is None:
-                manifest.origin = next(iter(index["time"].drop_nulls()), None)
-            index = index.with_columns(elapsed=pl.col("time") - (manifest.origin or 0.0))
-        defaults = {"elapsed": None, "time": None, "train": True}
-        index = index.select(
-            (pl.col(name) if name in index.columns else pl.lit(defaults[name], kind))
-            .cast(kind)
-            .alias(name)
-            for name, kind in INDEX.items()
-        )
-        dense, sparse = {}, defaultdict(dict)  # type: ignore[var-annotated]
+                manifest.origin = next(iter(given["time"].drop_nulls().head(1)), None)
+            given["elapsed"] = given["time"] - (manifest.origin or 0.0)
+        for name, default in {"elapsed": None, "time": None, "train": True}.items():
+            if name not in given:
+                given[name] = pl.repeat(default, index.height, dtype=INDEX[name], eager=True)
+        columns, seqs = {}, given["seq"]
+        lowest: Any = seqs.min()
         for key, column in values.items():
-            if column.dtype == pl.String:
-                cells = [text and orjson.loads(text) for text in column]
-                self._add_cells(index.rows(), key, cells)
-            elif not column.null_count():
-                dense[key] = column
-            elif column.null_count() < len(column):
-                # Keys that are logged together, such as those of validation, make one block.
-                present = column.is_not_null().arg_true()
-                sparse[len(present), present[0], present[-1], present.sum()][key] = present
-        self._add_dense(index, dense)
-        for group in sparse.values():
-            while group:
-                rows = next(iter(group.values()))
-                same = [key for key, present in group.items() if present.equals(rows)]
-                columns = {key: values[key].gather(group.pop(key)) for key in same}
-                self._add_dense(index[rows], columns)
+            if (nulls := column.null_count()) < index.height:
+                columns[key] = column.cast(pl.Int64) if column.dtype == pl.Boolean else column
+                if manifest.first_seen.get(key, _INT64) > lowest:
+                    first: Any = seqs.filter(column.is_not_null()).min() if nulls else lowest
+                    self._note_key(key, first)
+        self._add_wide(
+            [given[name].cast(kind).alias(name) for name, kind in INDEX.items()], columns
+        )
+        self._keep_if_full()
+
+    def add_points(self, points: pl.DataFrame) -> None:
+        """Points in file order, one a row: INDEX, `key`, and one of `float`, `int` and `object`.
+
+        It suits records that have few keys in common. The caller moves `manifest.seq`.
+        """
+        index, keys = points[list(INDEX)], points["key"].cast(KEY)
+        first, known = (
+            points["key", "seq"].filter(keys.is_first_distinct()),
+            self.manifest.first_seen,
+        )
+        for key, seq in [row for row in first.rows() if row[1] < known.get(row[0], _INT64)]:
+            self._note_key(key, seq)
+        for values in points["float", "int", "object"].get_columns():
+            if values.null_count() < points.height:
+                own = index.hstack([values.alias("0"), keys])
+                self._pending.add_long(own.filter(values.is_not_null()))
+        self._keep_if_full()
 
     def resume(self, attempt: int | None = None, *, seq: int | None = None) -> None:
         """A restart: each `train` series' next point hides its older ones from that step on.
@@ -118,62 +134,88 @@ class Builder:
             self.manifest.damage.append(clean_text(f"{path}, {place}: {fault[:200]}"))
 
     def flush(self) -> None:
-        """Turn the records that were added one by one into columns."""
-        rows, self._rows, self._cells = self._rows, defaultdict(list), 0
-        for keys, records in rows.items():
-            columns = list(zip(*records, strict=True))
-            index, dense = columns[: len(INDEX)], {}
-            is_block = _is_block(len(records), len(keys))
-            for key, cells in zip(keys, columns[len(INDEX) :], strict=True):
-                if is_block and (column := _numbers(cells)) is not None:
-                    self._seen(key, index[0][0])
-                    dense[key] = column
-                else:
-                    self._add_cells(records, key, cells)
-            if dense:
-                table = pl.DataFrame(index, schema=INDEX, orient="col", strict=False)
-                self._add_dense(table, dense)
-        if self._long:
-            self._points.add_long(pl.DataFrame(self._long, schema=LONG, orient="row"))
-            self._long = []
+        """Hand on all that was added, as a part."""
+        self._convert_rows()
+        tables, self._pending = self._pending.tables(), Pending()
+        for table in tables:
+            self._note_types(table)
+        if tables:
+            self._keep(tables)
+
+    def _keep_if_full(self) -> None:
+        if self._pending.size >= PART_BYTES:
+            self.flush()
 
     def _mark(self, seq: int | None, **fields: Any) -> None:
         self.manifest.marks.append({"seq": self.manifest.seq if seq is None else seq, **fields})
         self.manifest.seq += seq is None
 
-    def _seen(self, key: str, seq: int) -> None:
+    def _note_key(self, key: str, seq: int) -> None:
         first = self.manifest.first_seen
-        first[key] = min(seq, first.get(key, seq))
+        if key not in first or seq < first[key]:
+            first.pop(key, None)  # keys that start together stay in their record's order
+            first[key] = seq
 
-    def _add_dense(self, index: pl.DataFrame, values: Mapping[str, pl.Series]) -> None:
-        if not values:
+    def _note_types(self, table: Table) -> None:
+        objects, last = self.manifest.objects, table.last_objects()
+        self.manifest.numeric.update((key, True) for key in table.keys if key not in last)
+        for key, (seq, text) in last.items():
+            if key not in objects or objects[key][0] < seq:
+                match = _TYPE_FIRST.match(text)
+                kind = match[1] if match else (parse_object(text.encode()) or {}).get("_type")
+                objects[key] = [seq, kind if isinstance(kind, str) else "text"]
+
+    def _add_wide(self, index: list[pl.Series], columns: Mapping[str, pl.Series]) -> None:
+        if not columns:
             return
-        if not _is_block(index.height, len(values)):
-            records = index.rows()
-            for key, column in values.items():
-                self._add_cells(records, key, column.to_list())
-            return
-        first = index["seq"][0]
-        for key in values:
-            self._seen(key, first)
-        columns = [column.alias(str(number)) for number, column in enumerate(values.values())]
-        self._points.add_block(Block(list(values), index.hstack(columns)))
+        named = [column.alias(str(number)) for number, column in enumerate(columns.values())]
+        frame = pl.DataFrame([*index, *named])
+        if all(column.has_nulls() for column in named):  # a record has at least one point
+            frame = frame.filter(pl.any_horizontal(pl.exclude(*INDEX).is_not_null()))
+        self._pending.add_wide(list(columns), frame)
+
+    def _convert_rows(self) -> None:
+        """Turn the records that were added one by one into columns."""
+        rows, self._rows, self._cells = self._rows, defaultdict(list), 0
+        points: dict[type, list[tuple[Any, ...]]] = defaultdict(list)
+        for keys, records in rows.items():
+            columns = list(zip(*records, strict=True))
+            index, dense = columns[: len(INDEX)], {}
+            is_wide = (len(records) >= _FEWEST_ROWS or len(keys) <= _FEW_KEYS) and (
+                len(records) * len(keys) >= _FEWEST_CELLS or len(rows) <= MOST_WIDE
+            )
+            for key, cells in zip(keys, columns[len(INDEX) :], strict=True):
+                if is_wide and (column := _numbers(cells)) is not None:
+                    dense[key] = column
+                    self._note_key(key, index[0][0])
+                else:
+                    self._add_cells(points, records, key, cells)
+            if dense:
+                self._add_wide(_index(index), dense)
+        for kind, own in points.items():
+            *index, values, keys = zip(*own, strict=True)
+            named = [pl.Series("0", values, _TYPES[kind]), pl.Series("key", keys, KEY)]
+            self._pending.add_long(pl.DataFrame([*_index(index), *named]))
 
     def _add_cells(
-        self, records: Sequence[tuple[Any, ...]], key: str, cells: Sequence[Any]
+        self,
+        points: dict[type, list[tuple[Any, ...]]],
+        records: Sequence[tuple[Any, ...]],
+        key: str,
+        cells: Sequence[Any],
     ) -> None:
-        before = len(self._long)
-        self._long += [
-            (*record[: len(INDEX)], key, *_split(cell))
-            for record, cell in zip(records, cells, strict=True)
-            if cell is not None
-        ]
-        if len(self._long) > before:
-            self._seen(key, self._long[before][0])
+        first = _INT64
+        for record, cell in zip(records, cells, strict=True):
+            if cell is not None:
+                value, first = _stored(cell), min(first, record[0])
+                points[type(value)].append((*record[: len(INDEX)], value, key))
+        if first < _INT64:
+            self._note_key(key, first)
 
 
-def _is_block(rows: int, keys: int) -> bool:
-    return rows >= _SMALLEST_BLOCK[0] and rows * keys >= _SMALLEST_BLOCK[1]
+def _index(columns: Sequence[Sequence[Any]]) -> list[pl.Series]:
+    pairs = zip(INDEX.items(), columns, strict=True)
+    return [pl.Series(name, cells, kind, strict=False) for (name, kind), cells in pairs]
 
 
 def _numbers(cells: Sequence[Any]) -> pl.Series | None:
@@ -186,12 +228,12 @@ def _numbers(cells: Sequence[Any]) -> pl.Series | None:
     return None
 
 
-def _split(cell: Any) -> tuple[float | None, int | None, str | None]:
-    """A value as the columns float, int and object."""
+def _stored(cell: Any) -> float | int | str:
+    """A value as a float, an integer of 64 bits, or JSON."""
     if isinstance(cell, float):
-        return cell, None, None
+        return float(cell)
     if not isinstance(cell, int):
-        return None, None, orjson.dumps(cell).decode()
+        return orjson.dumps(cell).decode()
     if -_INT64 <= cell < _INT64:
-        return None, int(cell), None
-    return float(str(cell)), None, None  # infinite, and no error, past the range of a float
+        return int(cell)
+    return float(str(cell))  # infinite, and no error, past the range of a float

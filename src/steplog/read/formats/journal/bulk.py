@@ -1,155 +1,234 @@
-"""The journal's ordinary lines, parsed in bulk by polars.
+"""The journal's metric lines, parsed in bulk by polars.
 
-The schema is taken from a sample of the lines. Polars silently drops a field that the schema lacks
-or has in another type, so a line counts as parsed only if its commas account for every field.
-All other lines are left to the decoder that the sinks use.
+Lines that have their keys in common become tables. Others, such as sparse ones and the long ones
+of `watch`, are cut into single points, with no schema. Both ways take only lines for which they
+are sure to give what the sinks' decoder gives, and leave the rest to it.
 """
 
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
 
+import orjson
 import polars as pl
 
-from steplog.journal.files import parse_object
+from steplog.read import ndjson
+from steplog.read.store.parts import KEY
 from steplog.records.names import RESERVED_KEYS, RESERVED_KINDS, series_name
 
-_SAMPLES = 64
-_SAMPLE_BYTES = 2**19
-_SMALLEST = 2**13
+_LONG_LINE = 2**13
+_WIDEST_TABLE = 2**16  # bytes a line; a chunk has too few such rows to pay for their columns
+_PROBES = 16
+_FEWEST_BYTES = 2**16  # less is sooner done by the decoder than cut into points
+_MOST_KINDS = 16
 _ENVELOPE = {"type": pl.String, "step": pl.Int64, "timestamp": pl.String, "elapsed": pl.Float64}
-_TYPES = {float: pl.Float64, int: pl.Int64, bool: pl.Boolean}
-_NULL = b'":null'
+_TIMESTAMP = r"[12][0-9]{3}-[0-9-]{5}T[0-9:]{6}[0-5][0-9]\.[0-9]{6}\+00:00"
+
+# JSON, less what is rare and needs care: nulls, huge numbers, surrogates, and escapes in keys. No
+# string ends with a comma, so that `,"` always starts a key.
+_WHOLE = r"(?:0|[1-9][0-9]{0,17})"
+_NUMBER = rf"-?{_WHOLE}(?:\.[0-9]+)?(?:e-[0-9]+|e\+?[0-9][0-9]?)?"
+_NAME = r'"(?:,*[^,"\\\x00-\x1f])*"'
+_STRING = r'"(?:,*(?:[^,"\\\x00-\x1f]|\\["\\/bfnrt]|\\u00[0-9a-f][0-9a-f]))*"'
+_LIST = rf"\[{_NUMBER}(?:,{_NUMBER})*\]"
+_MEDIA = {  # the fields that follow `_type`
+    "histogram": {
+        "counts": _LIST,
+        "edges": _LIST,
+        "sum": _NUMBER,
+        "sum_squares": _NUMBER,
+        "nonfinite": _WHOLE,
+    },
+    "text": {"text": _STRING},
+}
+_OBJECT = "|".join(
+    rf'\{{"_type":"{name}"' + "".join(f',"{key}":{form}' for key, form in fields.items()) + r"\}"
+    for name, fields in _MEDIA.items()
+)
+_LINE = (
+    rf'^\{{"type":{_NAME},"step":-?{_WHOLE}'
+    rf"(?:,{_NAME}:(?:{_NUMBER}|true|false|{_STRING}|{_OBJECT}))+"
+    rf',"timestamp":"{_TIMESTAMP}","elapsed":{_NUMBER}\}}$'
+)
 
 
 @dataclass
-class Parsed:
-    """A chunk: tables of (index, values) whose `seq` counts its lines, and the lines left over."""
+class Chunk:
+    """What `Builder.add_table` and `add_points` take, with `seq` counting the chunk's lines."""
 
-    lines: int
-    tables: list[tuple[pl.DataFrame, dict[str, pl.Series]]] = field(default_factory=list)
-    rest: list[tuple[int, bytes]] = field(default_factory=list)
-
-
-def parse(chunk: bytes, first: int = 0) -> Parsed:
-    """Parse whole lines, of which the first has the number `first`."""
-    parsed = Parsed(len(chunk) - len(chunk.replace(b"\n", b"")))  # faster than count
-    kinds, named = _sample(chunk) if len(chunk) >= _SMALLEST else ({}, [])
-    if not kinds:
-        parsed.rest = list(enumerate(chunk.split(b"\n")[:-1], first))
-        return parsed
-    types = {key: kind for keys in kinds.values() for key, kind in keys.items()}
-    # Renamed, so that no key collides with a column that is added here.
-    own = {key: f"_{number}" for number, key in enumerate(types)}
-    nonfinite = {"_nonfinite": pl.Struct(dict.fromkeys(named, pl.String))} if named else {}
-    try:
-        table = pl.read_ndjson(chunk, schema=_ENVELOPE | types | nonfinite, ignore_errors=True)
-    except pl.exceptions.PolarsError:
-        return _in_halves(chunk, first)
-    if table.height != parsed.lines:  # polars skipped a blank line
-        return _in_halves(chunk, first)
-    table.columns = [*_ENVELOPE, *own.values(), *nonfinite]
-    fields = pl.sum_horizontal(pl.col(*_ENVELOPE, *own.values()).is_not_null())
-    table = table.with_columns(seq=pl.int_range(first, first + pl.len()), fields=fields)
-    if named:
-        table = _with_nonfinite(table, {key: own[key] for key in named})
-    table = table.with_columns(good=_is_whole(table, chunk), time=_unix_time(pl.col("timestamp")))
-    taken = []
-    for kind, keys in kinds.items():
-        usable = {key: own[key] for key, expected in keys.items() if types[key] == expected}
-        others = [pl.col(name).is_null() for key, name in own.items() if key not in usable]
-        stamped = pl.col("step", "time", "elapsed").is_not_null()
-        rows = table.filter("good", pl.col("type") == kind, pl.all_horizontal(stamped, *others))
-        values = {series_name(kind, key): _widened(rows[name]) for key, name in usable.items()}
-        index = rows.select("seq", "step", "elapsed", "time", train=pl.lit(kind == "train"))
-        parsed.tables.append((index, values))
-        taken.append(index["seq"])
-    if sum(map(len, taken)) < parsed.lines:
-        lines = chunk.split(b"\n")
-        left = table["seq"].filter(~table["seq"].is_in(pl.concat(taken).implode()))
-        parsed.rest = [(seq, lines[seq - first]) for seq in left]
-    return parsed
+    steps: pl.Series
+    """The step of each line. It is null for those in `rest`."""
+    tables: list[tuple[pl.DataFrame, dict[str, pl.Series]]]
+    points: pl.DataFrame | None
+    rest: list[tuple[int, bytes]]
 
 
-def _in_halves(chunk: bytes, first: int) -> Parsed:
-    middle = chunk.find(b"\n", len(chunk) // 2) + 1
-    if middle == len(chunk):
-        middle = chunk.rfind(b"\n", 0, -1) + 1
-    if not middle:
-        return Parsed(1, rest=[(first, chunk[:-1])])
-    left = parse(chunk[:middle], first)
-    right = parse(chunk[middle:], first + left.lines)
-    return Parsed(left.lines + right.lines, left.tables + right.tables, left.rest + right.rest)
+def parse(content: bytes) -> Chunk:
+    """Parse whole lines."""
+    whole, common, numbers = _common_lines(content)
+    steps = pl.repeat(None, whole.lines, dtype=pl.Int64, eager=True)
+    tables, points = [], None
+    for rows, columns in common.tables:
+        for index, values in _by_kind(common, rows, columns):
+            seq = index["seq"] if numbers is None else numbers.gather(index["seq"])
+            tables.append((index.with_columns(seq=seq), values))
+            steps.scatter(seq, index["step"])
+    left = steps.is_null().arg_true().cast(pl.Int64)
+    if len(left) and len(content) >= _FEWEST_BYTES:
+        text = whole.text.gather(left) if tables else whole.text
+        if text.str.len_bytes().sum() >= _FEWEST_BYTES:
+            points = _points(left, text)
+            steps.scatter(points["seq"], points["step"])
+            left = steps.is_null().arg_true()
+    return Chunk(steps, tables, points, whole.numbered(left))
 
 
-def _sample(chunk: bytes) -> tuple[dict[str, dict[str, Any]], list[str]]:
-    """The type of each common key, by kind, and the keys that were seen to be not finite."""
-    seen: dict[str, dict[str, set[type]]] = defaultdict(lambda: defaultdict(set))
-    named: dict[str, str] = {}
-    counts, start, room = Counter[str](), 0, _SAMPLE_BYTES
-    for number in range(_SAMPLES):
-        start = max(start, chunk.rfind(b"\n", 0, len(chunk) * number // _SAMPLES) + 1)
-        if not (end := chunk.find(b"\n", start) + 1) or room < 0:
-            break
-        fields, room, start = parse_object(chunk[start:end]) or {}, room - (end - start), end
-        kind, nonfinite = fields.get("type"), fields.get("_nonfinite", {})
-        plain = isinstance(kind, str) and kind not in RESERVED_KINDS and "," not in kind
-        if plain and isinstance(nonfinite, dict) and str(fields.get("timestamp"))[-6:] == "+00:00":
-            for key, value in fields.items():
-                found = float if key in nonfinite else type(value)
-                if found in _TYPES and _is_plain(key):
-                    seen[str(kind)][key].add(found)
-                    counts[key] += 1
-            named |= nonfinite
-    kinds = {}
-    for kind, keys in seen.items():
-        common = {
-            k: _TYPES[float if float in t else min(t, key=str)]
-            for k, t in keys.items()
-            if counts[k] > 1
-        }
-        if common and len({series_name(kind, key) for key in common}) == len(common):
-            kinds[kind] = common
-    types = {key: kind for keys in kinds.values() for key, kind in keys.items()}
-    return kinds, [key for key in named if types.get(key) == pl.Float64]
+def _common_lines(content: bytes) -> tuple[ndjson.Parsed, ndjson.Parsed, pl.Series | None]:
+    """The chunk, the lines of it that were tried as tables, and their numbers unless all were."""
+    starts = range(0, len(content) - _LONG_LINE, len(content) // _PROBES + 1)
+    if any(content.find(b"\n", start, start + _LONG_LINE) < 0 for start in starts):
+        whole = ndjson.unparsed(content)
+        short = (whole.text.str.len_bytes() < _LONG_LINE).arg_true().cast(pl.Int64)
+        if len(short) * 2 >= whole.lines or len(content) > whole.lines * _WIDEST_TABLE:
+            return whole, ndjson.parse(ndjson.joined(whole.text.gather(short))), short
+    whole = ndjson.parse(content)
+    return whole, whole, None
 
 
-def _is_plain(key: str) -> bool:
-    """Polars reads "*" and "^a$" as patterns, and a comma would upset the count of fields."""
-    return not (key in RESERVED_KEYS or "," in key or key.startswith(("*", "^")))
+def _by_kind(
+    parsed: ndjson.Parsed, rows: pl.Series, columns: dict[ndjson.KeyPath, pl.Series]
+) -> Iterator[tuple[pl.DataFrame, dict[str, pl.Series]]]:
+    """The rows that are metric records, as an index and series for each kind."""
+    envelope = {name: columns.pop((name,), pl.Series()) for name in _ENVELOPE}
+    if any(envelope[name].dtype != kind for name, kind in _ENVELOPE.items()):
+        return
+    stamp = pl.col("timestamp")
+    time = pl.when(stamp.str.contains(f"^{_TIMESTAMP}$")).then(_unix_time(stamp))
+    index = pl.DataFrame({"seq": rows, **envelope}).with_columns(time=time)
+    good = index.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
+    values = {}
+    for path, column in columns.items():
+        if len(path) == 1 and path[0] not in RESERVED_KEYS:
+            values[path[0]] = column
+        elif path[0] != "_nonfinite" or len(path) != 2 or column.dtype != pl.String:
+            good &= column.is_null()
+    for path, names in columns.items():
+        if path[0] == "_nonfinite" and len(path) == 2 and names.dtype == pl.String:
+            key, numbers = path[1], names.cast(pl.Float64, strict=False)
+            own = values.get(key, pl.repeat(None, len(names), dtype=pl.Float64, eager=True))
+            good &= names.is_null() | _stands_in(parsed.text.gather(rows), key, names, own)
+            if own.dtype == pl.Float64:
+                values[key] = own.zip_with(own.is_not_null(), numbers)
+    kinds = index["type"].filter(good).unique(maintain_order=True).head(_MOST_KINDS)
+    for kind in kinds:
+        chosen = good & (index["type"] == kind)
+        own_index, own_values = index, values
+        if not chosen.all():
+            own_index = index.filter(chosen)
+            own_values = {key: column.filter(chosen) for key, column in values.items()}
+        own_values = ndjson.by_first_value(own_values)
+        series = {series_name(kind, key): _stored(column) for key, column in own_values.items()}
+        is_metric = kind not in RESERVED_KINDS and len(series) == len(own_values)
+        if is_metric and (len(kinds) == 1 or _has_floats(parsed, own_index["seq"], own_values)):
+            train = pl.lit(kind == "train")
+            yield own_index.select("seq", "step", "elapsed", "time", train=train), series
 
 
-def _with_nonfinite(table: pl.DataFrame, columns: dict[str, str]) -> pl.DataFrame:
-    names = table["_nonfinite"].struct.unnest().get_columns()
-    numbers = [column.cast(pl.Float64, strict=False) for column in names]
-    return table.with_columns(
-        *(
-            pl.coalesce(number, pl.col(name)).alias(name)
-            for number, name in zip(numbers, columns.values(), strict=True)
-        ),
-        fields=pl.col("fields") + pl.sum_horizontal(number.is_not_null() for number in numbers),
+def _stands_in(text: pl.Series, key: str, names: pl.Series, column: pl.Series) -> pl.Series | bool:
+    """Where `_nonfinite` names a number for a key that is there as null."""
+    if column.dtype != pl.Float64 or key in RESERVED_KEYS:
+        return False
+    is_there = text.str.contains(f',"{key}":null,', literal=True)
+    return is_there & column.is_null() & names.is_in(["nan", "inf", "-inf"]).fill_null(False)
+
+
+def _has_floats(parsed: ndjson.Parsed, rows: pl.Series, values: dict[str, pl.Series]) -> bool:
+    """Whether no Float64 column is so only because another kind has floats under its key."""
+    for key, column in values.items():
+        if column.dtype == pl.Float64 and (column == column.round()).all():
+            line = parsed.text[rows.filter(column.is_not_null())[0]]
+            if type(orjson.loads(line)[key]) is int:
+                return False
+    return True
+
+
+def _stored(column: pl.Series) -> pl.Series:
+    """Strings are stored as JSON."""
+    if column.dtype != pl.String:
+        return column
+    text = pl.col("s")
+    encoded = pl.struct(text).struct.json_encode().str.strip_prefix('{"s":').str.strip_suffix("}")
+    return column.to_frame("s").select(pl.when(text.is_not_null()).then(encoded)).to_series()
+
+
+def _points(numbers: pl.Series, text: pl.Series) -> pl.DataFrame:
+    """A row for each field of the lines that can be cut up."""
+    piece, pieces = pl.col("pieces").list.get, pl.col("pieces").list
+    lines = (
+        pl.DataFrame({"seq": numbers, "line": text})
+        .filter(text.str.contains(_LINE))
+        .select("seq", pieces=pl.col("line").str.split(',"'))
+        .select(
+            "seq",
+            step=piece(1).str.slice(len('step":')).cast(pl.Int64),
+            elapsed=piece(-1).str.slice(len('elapsed":')).str.head(-1).cast(pl.Float64),
+            time=_unix_time(piece(-2), len('timestamp":"')),
+            kind=piece(0).str.slice(len('{"type":"')).str.head(-1).cast(KEY),
+            field=pieces.slice(2, pieces.len() - 4),
+        )
+        .filter(pl.col("time").is_not_null(), ~pl.col("kind").is_in(RESERVED_KINDS))
+        .with_columns(train=pl.col("kind") == "train")
     )
+    points = _with_whole_media(lines.explode("field"))
+    key, value = points["field"].str.splitn('":', 2).struct.unnest().get_columns()
+    key = key.cast(KEY)
+    names = key if lines["train"].all() else _series_names(points["kind"], key)
+    points = points.with_columns(key=names, **_typed(value, points["media"]))
+    # Of two fields with one name the last counts, and the decoder sees to that.
+    odd = key.is_in(RESERVED_KEYS)
+    if points.height > lines.height:
+        pairs = points["seq"] * 2**32 + names.to_physical()
+        odd |= pairs.is_duplicated() if pairs.n_unique() < len(pairs) else False
+    if odd.any():
+        points = points.filter(~pl.col("seq").is_in(points["seq"].filter(odd).implode()))
+    return points.drop("kind", "field", "media")
 
 
-def _is_whole(table: pl.DataFrame, chunk: bytes) -> pl.Expr:
-    """Whether each line's fields are all in the table. A line never has fewer than those."""
-    if chunk.count(b",") + table.height == table["fields"].cast(pl.Int64).sum():
-        return pl.lit(True)
-    lines = chunk.split(b"\n")[:-1]
-    fields = [line.count(b",") + 1 for line in lines]
-    if _NULL in chunk:  # inside a string, the quote of this pattern comes after a backslash
-        pairs = zip(fields, lines, strict=True)
-        fields = [-1 if b"\\" in line else count - line.count(_NULL) for count, line in pairs]
-    return pl.col("fields") == pl.Series(fields, dtype=pl.Int64)
+def _with_whole_media(points: pl.DataFrame) -> pl.DataFrame:
+    """A histogram or text was split at each of its own keys. It is put together as `media`."""
+    pieces, quoted = points["field"], points["field"].str.ends_with('"').arg_true()
+    media = pl.repeat(None, points.height, dtype=pl.String, eager=True)
+    outer = pl.repeat(True, points.height, eager=True)
+    for name, fields in _MEDIA.items():
+        start = f'{{"_type":"{name}"'
+        if len(places := quoted.filter(pieces.gather(quoted).str.ends_with(start))):
+            inner = [places + 1 + number for number in range(len(fields))]
+            whole = pl.concat_str(pl.lit(start), *map(pieces.gather, inner), separator=',"')
+            media.scatter(places, pl.select(whole).to_series())
+            outer.scatter(pl.concat(inner), False)
+    return points.with_columns(media=media).filter(outer)
 
 
-def _unix_time(text: pl.Expr) -> pl.Expr:
-    """Null unless it is in the journal's own form. Whole seconds repeat, and are parsed once."""
-    moment = text.str.slice(0, 20).str.to_datetime("%Y-%m-%dT%H:%M:%S.", strict=False)
-    seconds = moment.dt.epoch("s")
-    micro = text.str.slice(20, 6).cast(pl.Int64, strict=False)
-    return pl.when(text.str.slice(26) == "+00:00").then((seconds * 10**6 + micro) / 1e6)
+def _series_names(kinds: pl.Series, keys: pl.Series) -> pl.Series:
+    pairs = pl.DataFrame({"kind": kinds, "key": keys})
+    known = pairs.unique()
+    names = pl.Series([series_name(*pair) for pair in known.iter_rows()], dtype=KEY)
+    known = known.with_columns(name=names)
+    return pairs.join(known, on=["kind", "key"], maintain_order="left")["name"]
 
 
-def _widened(column: pl.Series) -> pl.Series:
-    return column.cast(pl.Int64) if column.dtype == pl.Boolean else column
+def _typed(value: pl.Series, media: pl.Series) -> dict[str, pl.Expr]:
+    """JSON values as the columns float, int and object."""
+    number, whole = value.cast(pl.Float64, strict=False), value.cast(pl.Int64, strict=False)
+    truth = pl.when(value == "true").then(1).when(value == "false").then(0)
+    return {
+        "float": pl.when(whole.is_null()).then(number),
+        "int": pl.coalesce(whole, truth),
+        "object": pl.when(value.str.starts_with('"')).then(value).otherwise(media),
+    }
+
+
+def _unix_time(text: pl.Expr, start: int = 0) -> pl.Expr:
+    """Of a _TIMESTAMP in `text`. Whole seconds repeat, and are parsed once."""
+    second = text.str.slice(start, 19).str.to_datetime("%Y-%m-%dT%H:%M:%S", strict=False)
+    micro = text.str.slice(start + 20, 6).cast(pl.Int64, strict=False)
+    return (second.dt.epoch("us") + micro) / 1e6

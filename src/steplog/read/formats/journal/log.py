@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from steplog.journal import files
-from steplog.read.lines import TOO_LONG, chunks
+from steplog.read.lines import TOO_LONG, chunks, last_bytes
 from steplog.read.log import Log
 from steplog.records.config import merge
 from steplog.records.decode import Decoder
@@ -18,7 +18,7 @@ from steplog.records.names import series_name
 from steplog.records.types import ConfigRecord, MetricRecord, ResumeRecord, RewindRecord
 
 if TYPE_CHECKING:
-    from steplog.read.formats.journal.bulk import Parsed
+    from steplog.read.formats.journal.bulk import Chunk
     from steplog.read.store.builder import Builder
 
 _AHEAD = 2
@@ -36,28 +36,20 @@ class JournalLog(Log):
     def read(self, into: "Builder") -> None:
         (path,), manifest, state = self.files(), into.manifest, into.state
         decoder = Decoder(self.path.joinpath, state.get("step", -1))
-        for parsed, end in _parsed(path, into.offsets.get(str(path), 0)):
+        for chunk, end in _parsed(path, into.offsets.get(str(path), 0)):
             first = manifest.seq
-            if parsed is None:
-                into.damage(path, f"line {first + 1}", TOO_LONG)
+            if chunk is None:
+                _add_long_line(into, decoder, path, end)
             else:
-                for index, values in parsed.tables:
-                    into.add_table(index.with_columns(index["seq"] + first), values)
-                for number, line in parsed.rest:
-                    manifest.seq = first + number
-                    try:
-                        _add(into, decoder, line.removeprefix(BOM_UTF8))
-                    except ValueError as fault:
-                        if line.strip():
-                            into.damage(path, f"line {first + number + 1}", str(fault))
-            manifest.seq = first + (parsed.lines if parsed else 1)
+                _add_chunk(into, decoder, path, chunk)
+            manifest.seq = first + (len(chunk.steps) if chunk else 1)
             into.offsets[str(path)], state["step"] = end, decoder.step
 
     def unpack(self, fields: Mapping[str, Any]) -> Any:
         return unpack(fields, self.path.joinpath)
 
 
-def _parsed(path: Path, offset: int) -> Iterator[tuple["Parsed | None", int]]:
+def _parsed(path: Path, offset: int) -> Iterator[tuple["Chunk | None", int]]:
     """Each chunk in order. Polars releases the GIL, so the next ones are parsed meanwhile."""
     from concurrent.futures import ThreadPoolExecutor
 
@@ -65,8 +57,8 @@ def _parsed(path: Path, offset: int) -> Iterator[tuple["Parsed | None", int]]:
 
     with ThreadPoolExecutor(_AHEAD) as pool:
         queue = deque()  # type: ignore[var-annotated]
-        for chunk, end in chunks(path, offset):
-            queue.append((chunk and pool.submit(bulk.parse, chunk), end))
+        for content, end in chunks(path, offset):
+            queue.append((content and pool.submit(bulk.parse, content), end))
             if len(queue) > _AHEAD:
                 job, end = queue.popleft()
                 yield job and job.result(), end
@@ -74,12 +66,53 @@ def _parsed(path: Path, offset: int) -> Iterator[tuple["Parsed | None", int]]:
             yield job and job.result(), end
 
 
+def _add_chunk(into: "Builder", decoder: Decoder, path: Path, chunk: "Chunk") -> None:
+    first = into.manifest.seq
+    for index, values in chunk.tables:
+        into.add_table(index.with_columns(index["seq"] + first), values)
+    if chunk.points is not None:
+        into.add_points(chunk.points.with_columns(chunk.points["seq"] + first))
+    # A line that has no step goes on from the one before, which the decoder may not have seen.
+    steps = [None, *chunk.steps.to_list()] if chunk.rest else [chunk.steps[-1]]
+    for number, line in chunk.rest:
+        into.manifest.seq = first + number
+        if (step := steps[number]) is not None:
+            decoder.step = step
+        _add_line(into, decoder, path, line)
+    if (step := steps[-1]) is not None:
+        decoder.step = step
+
+
+def _add_long_line(into: "Builder", decoder: Decoder, path: Path, end: int) -> None:
+    """It is left out, unless what makes it too long is a block of NUL bytes before a record."""
+    if b"\0" in (tail := last_bytes(path, end)):
+        _add_line(into, decoder, path, tail)
+    else:
+        into.damage(path, f"line {into.manifest.seq + 1}", TOO_LONG)
+
+
+def _add_line(into: "Builder", decoder: Decoder, path: Path, line: bytes) -> None:
+    """After a crash, a network mount can leave NUL bytes in place of lines and their ends."""
+    number = into.manifest.seq + 1
+    _, nul, line = line.rpartition(b"\0")
+    if nul:
+        into.damage(path, f"line {number}", "NUL bytes stand in place of lost records")
+    try:
+        _add(into, decoder, line.removeprefix(BOM_UTF8))
+    except ValueError as fault:
+        if line.strip() and not nul:
+            into.damage(path, f"line {number}", str(fault))
+
+
 def _add(into: "Builder", decoder: Decoder, line: bytes) -> None:
     record = decoder.record(line, 0)
     if isinstance(record, MetricRecord):
         values, kind = record.values, record.kind
         if b'"_type"' in line:  # media are kept as they stand in the line, and unpacked when asked
-            stored = {series_name(kind, key): value for key, value in orjson.loads(line).items()}
+            fields = orjson.loads(line).items()
+            stored = {
+                series_name(kind, k): v for k, v in fields if type(v) is dict and "_type" in v
+            }
             values = {k: stored[k] if isinstance(v, Media) else v for k, v in values.items()}
         train = kind == "train"
         into.add(record.step, values, time=record.time, elapsed=record.elapsed, train=train)

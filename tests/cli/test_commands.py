@@ -1,5 +1,8 @@
+import io
+import json
 import math
 import os
+import shutil
 import subprocess
 import sys
 
@@ -31,9 +34,11 @@ def test_ls_filters_sorts_and_gives_json(cli):
 
 
 def test_ls_of_many_runs_opens_no_journal_and_says_what_it_left_out(cli, start, tmp_path):
-    for number in range(ls._MOST_EXAMINED[0] + 1):
-        with start(name=f"r{number}") as run:
-            run.log({"loss": math.nan if number == 3 else number})
+    for name, loss in (("nan", math.nan), ("r", 1.0)):
+        with start(name=name) as run:
+            run.log({"loss": loss})
+    for number in range(49):
+        shutil.copytree(run.dir, tmp_path / f"r{number}")
     script = """
         import sys
         from steplog.cli.main import main
@@ -279,21 +284,24 @@ def test_output_fits_the_width_and_users_text_stays_text(cli, monkeypatch, argum
     assert arguments != "show good" or columns < 80 or "[red]x[/red]\\x1b[2J" in out
 
 
-def test_an_ascii_console_and_a_closed_pipe(project):
-    command = [sys.executable, "-m", "steplog"]
-    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
-    for arguments in (["plot", "loss"], ["show", "slow"]):
-        out = subprocess.check_output([*command, *arguments], cwd=project, env=environment)
-        assert b"\\u" not in out
+@pytest.mark.parametrize("arguments", [["plot", "loss"], ["show", "slow"]])
+def test_an_ascii_console_gets_ascii_drawings(cli, monkeypatch, arguments):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "ascii"))
+    assert cli(*arguments).status == 0
+    assert (b"loss" in written.getvalue(), b"\\u" in written.getvalue()) == (True, False)
+
+
+def test_a_closed_pipe_is_no_error(project):
+    command = [sys.executable, "-m", "steplog", "export", "--long"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([*command, "export", "--long"], cwd=project, **pipes) as process:
+    with subprocess.Popen(command, cwd=project, **pipes) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
 AS_ON_WINDOWS = """
-    import errno, os
-    from steplog.cli import ls, pipe
+    import errno, json, os, tempfile
+    from steplog.cli import app, export, ls, pipe
     from steplog.cli.main import main
 
     def invalid(*arguments):
@@ -305,29 +313,33 @@ AS_ON_WINDOWS = """
         except BrokenPipeError:
             invalid()
 
-    pipe._WINDOWS, os.write = True, write
-    {}
-    main({})
+    def run(arguments, stdout, fault=None):
+        '''In a child: the exit status, the start of what an open pipe got, and stderr.'''
+        (reader, writer), errors = os.pipe(), tempfile.TemporaryFile()
+        if stdout == "closed":
+            os.close(reader)
+        if not os.fork():
+            os.dup2(os.open(os.devnull, os.O_WRONLY) if stdout == "file" else writer, 1)
+            os.dup2(errors.fileno(), 2)
+            pipe._WINDOWS, os.write = True, write
+            if fault:
+                setattr(*fault, invalid)
+            main(arguments)
+        os.close(writer)
+        out = open(reader).read()[:3] if stdout == "open" else ""
+        status = os.waitstatus_to_exitcode(os.wait()[1])
+        errors.seek(0)
+        return status, out, errors.read().decode()
+
+    commands = (["ls"], ["export", "--long"], ["ls", "--help"])
+    results = [run(arguments, stdout) for stdout in ("closed", "open") for arguments in commands]
+    results += [run(["ls"], "open", (ls, "table_of")), run(["export"], "file", (os, "write"))]
+    print(json.dumps(results))
 """
 
 
-@pytest.mark.parametrize("arguments", [["ls"], ["export", "--long"], ["ls", "--help"]])
-def test_a_closed_pipe_is_no_error_on_windows(project, arguments):
-    reader, writer = os.pipe()
-    os.close(reader)
-    script = AS_ON_WINDOWS.format("", arguments)
-    with open(writer, "wb") as closed:
-        result = python(
-            script, project, capture_output=False, stdout=closed, stderr=subprocess.PIPE
-        )
-    assert (result.returncode, result.stderr) == (0, "")
-    assert python(script, project).stdout.startswith(("run", "Usage"))
-
-
-def test_another_invalid_argument_is_still_an_error_on_windows(project, tmp_path):
-    elsewhere = python(AS_ON_WINDOWS.format("ls.table_of = invalid", ["ls"]), project)
-    script = AS_ON_WINDOWS.format("os.write = invalid", ["export"])
-    with open(tmp_path / "out.csv", "wb") as file:
-        in_file = python(script, project, capture_output=False, stdout=file, stderr=subprocess.PIPE)
-    for result in (elsewhere, in_file):
-        assert (result.returncode, "Invalid argument" in result.stderr) == (2, True)
+def test_on_windows_a_closed_pipe_is_no_error_but_another_invalid_argument_is(project):
+    *fine, elsewhere, in_file = json.loads(python(AS_ON_WINDOWS, project).stdout)
+    assert fine == [[0, out, ""] for out in ("", "", "", "run", "run", "Usa")]
+    for status, _, errors in (elsewhere, in_file):
+        assert (status, "Invalid argument" in errors) == (2, True)

@@ -2,6 +2,7 @@ import fcntl
 import os
 import pty
 import select
+import shutil
 import signal
 import struct
 import subprocess
@@ -16,9 +17,11 @@ from support import command, eventually
 
 @pytest.mark.parametrize("colour", [True, False])
 def test_the_table_and_a_chart_are_live_at_80_by_24(start, tmp_path, colour):
-    for number in range(12):
+    for number in range(2):
         with start(name=f"old-{number}", config={"lr": number}) as run:
             run.log({"loss": 5.0})
+    for number in range(2, 12):
+        shutil.copytree(run.dir, tmp_path / f"old-{number}")
     live = start(name="live", total_steps=100)
     live.log({"loss": 9.0})
     ours, theirs = pty.openpty()

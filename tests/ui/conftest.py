@@ -5,7 +5,7 @@ import os
 import pytest
 from playwright.sync_api import sync_playwright
 from ui import chromium, scenes
-from ui.served import serving
+from ui.served import serving, serving_command
 
 from steplog.ui.report import write_report
 
@@ -17,7 +17,7 @@ def sweep_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def sweep(sweep_folder):
-    with serving(sweep_folder) as server:
+    with serving_command(sweep_folder) as server:
         yield server
 
 
@@ -60,8 +60,8 @@ def shown(request, page, tmp_path):
     def address(folder):
         if request.param == "served":
             return stack.enter_context(serving(folder)).url
-        write_report(folder, tmp_path / "report.html")
-        return (tmp_path / "report.html").as_uri()
+        write_report(folder, file := tmp_path / f"{folder.name}.html")
+        return file.as_uri()
 
     def show(folder, view=""):
         page.goto("about:blank")

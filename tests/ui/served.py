@@ -9,7 +9,11 @@ import sys
 import threading
 from urllib.parse import urlencode, urlsplit
 
+import uvicorn
 from support import strict_json
+
+from steplog.ui import address, page
+from steplog.ui.app import configure
 
 
 def command(*arguments):
@@ -30,9 +34,8 @@ def request(port, target, method="GET", headers=None):
 
 
 class Server:
-    def __init__(self, process):
-        self.process = process
-        self.printed = re.search(r"http://\S+", process.stdout.readline())[0]
+    def __init__(self, printed, process=None):
+        self.printed, self.process = printed, process
         self.port = urlsplit(self.printed).port
         self.url = f"http://127.0.0.1:{self.port}/"
 
@@ -46,13 +49,27 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(folder, *options):
+def serving_command(folder, *options):
     arguments = command("ui", folder, "--no-open", "--port=0", *options)
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
         try:
-            yield Server(process)
+            yield Server(re.search(r"http://\S+", process.stdout.readline())[0], process)
         finally:
             process.kill()
+
+
+@contextlib.contextmanager
+def serving(folder):
+    """The same server in a thread, which saves importing polars again."""
+    with address.listen("127.0.0.1", 0) as own:
+        server = uvicorn.Server(configure(folder, page.dashboard(), own, ()))
+        thread = threading.Thread(target=server.run, args=[[own.socket]], daemon=True)
+        thread.start()
+        try:
+            yield Server(own.url)
+        finally:
+            server.should_exit = server.force_exit = True
+            thread.join()
 
 
 @contextlib.contextmanager

@@ -133,17 +133,18 @@ def test_the_readout_says_when_a_value_is_of_another_step(page, shown, tmp_path)
             expect(chart(page, "tokens").locator(".readout")).to_have_text("5,200")
 
 
-@pytest.mark.parametrize("points", [150, 400, 1200])
-def test_noise_gets_no_strokes_when_zoomed_but_a_spike_does(page, shown, tmp_path, points):
+def test_noise_gets_no_strokes_when_zoomed_but_a_spike_does(page, shown, tmp_path):
     noise = random.Random(0)
 
     def loss(step):
         return 2 + noise.gauss(0, 0.1) + (step == 3100)
 
     page.add_init_script(NOTE_UPRIGHT_STROKES)
-    shown(logged(tmp_path, "a", 5000, loss=loss), f"from=3000&to={3000 + points}&smooth=0.99")
-    card = chart(page, "loss")
-    assert page.evaluate("[...upright]") == [pytest.approx(column(card, 3100), abs=1)]
+    folder = logged(tmp_path, "a", 5000, loss=loss)
+    for points in (150, 400, 1200):
+        shown(folder, f"from=3000&to={3000 + points}&smooth=0.99")
+        card = chart(page, "loss")
+        assert page.evaluate("[...upright]") == [pytest.approx(column(card, 3100), abs=1)], points
 
 
 def test_a_counter_is_not_smoothed_but_a_rising_score_is(page, shown, tmp_path):

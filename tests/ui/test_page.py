@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from support import eventually
 from ui import scenes
 from ui.looking import chart, coloured, download, drag, limits, listed, pixels, spot
-from ui.served import proxy, serving
+from ui.served import proxy, serving, serving_command
 
 import steplog
 
@@ -218,7 +218,7 @@ def test_it_works_under_a_path_prefix(page, sweep, strips, ending):
 def test_the_page_follows_a_run_from_an_empty_folder_until_the_server_goes(page, tmp_path, start):
     answers = []
     page.on("response", lambda answer: "/curves" in answer.url and answers.append(answer))
-    with serving(tmp_path, "--host", "0.0.0.0") as server:
+    with serving_command(tmp_path, "--host", "0.0.0.0") as server:
         page.goto(f"{server.url}?{urlsplit(server.printed).query}#search=tokens")
         expect(page.get_by_text("There are no runs in")).to_be_visible()
         run = start()

@@ -67,6 +67,7 @@ def test_a_report_draws_what_the_server_draws(page, sweep, report):
     np.testing.assert_equal(seen(report), seen(sweep.url))
 
 
+NO_TYPING_PAUSE = "const wait = setTimeout; window.setTimeout = (action) => wait(action);"
 FILTERS = [
     *("lr >= 1e-2 seed=0", "state=failed,killed", "s1", "name~lr*-s0", "name!~'lr0.01'"),
     *("tag=long", "val/loss<1.2", "loss=nan", "loss=NaN", "optimizer.lr!=0.01", "config/seed>0"),
@@ -80,6 +81,7 @@ FILTERS = [
 def filters_as_the_reader(page, report, folder, filters):
     """The same runs or the same error, which in a report suggests no name."""
     runs = steplog.load(folder)
+    page.add_init_script(NO_TYPING_PAUSE)
     page.goto(report)
     expect(listed(page)).to_have_count(len(runs))
     order, alert = listed(page).all_inner_texts(), page.get_by_role("alert")

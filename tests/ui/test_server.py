@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 from support import eventually
 from ui import scenes
-from ui.served import request, serving, steplog_command
+from ui.served import request, serving, serving_command, steplog_command
 
 import steplog
 from steplog.analysis.compare import compare
@@ -168,7 +168,7 @@ def test_the_host_must_be_this_machine_on_any_port(sweep, host, status):
 
 
 def test_a_proxys_name_can_be_allowed_and_ctrl_c_is_a_clean_end(tmp_path):
-    with serving(tmp_path, "--allow-host", "Hub.test") as server:
+    with serving_command(tmp_path, "--allow-host", "Hub.test") as server:
         assert request(server.port, "/", headers={"Host": "hub.test:443"}).status == 200
         assert b"--allow-host" in request(server.port, "/", headers={"Host": "a.test"}).body
         server.process.send_signal(signal.SIGINT)
@@ -176,7 +176,7 @@ def test_a_proxys_name_can_be_allowed_and_ctrl_c_is_a_clean_end(tmp_path):
 
 
 def test_another_address_needs_the_printed_token(tmp_path):
-    with serving(tmp_path, "--host", "0.0.0.0") as server:
+    with serving_command(tmp_path, "--host", "0.0.0.0") as server:
         token = urlsplit(server.printed).query
         assert len(token) > 30
         for path in ("/", "/api/overview"):

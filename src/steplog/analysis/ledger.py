@@ -1,10 +1,20 @@
-"""Where a run's time went."""
+"""A run's attempts as data, and where its time went."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 from steplog.read.attempts import AttemptView
+
+_FIELDS = (
+    *("number", "state", "host", "start", "end", "seconds", "first_step", "last_step"),
+    *("steps_redone", "config_changes", "traceback"),
+)
+
+
+def attempt_data(attempt: AttemptView) -> dict[str, Any]:
+    """All but its config and provenance."""
+    return {name: getattr(attempt, name) for name in _FIELDS}
 
 
 def ledger(attempts: Sequence[AttemptView]) -> dict[str, Any] | None:

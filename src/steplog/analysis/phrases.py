@@ -1,9 +1,7 @@
-"""Numbers and lists as they stand in a finding's sentence."""
+"""Numbers and lists as they stand in a sentence."""
 
 import math
 from collections.abc import Sequence
-
-_NAMED = 3
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -29,11 +27,11 @@ def duration(seconds: float) -> str:
     return f"{number(seconds)} s" if seconds >= 1 else f"{number(seconds * 1000)} ms"
 
 
-def listed(items: Sequence[object]) -> str:
+def listed(items: Sequence[object], most: int = 3) -> str:
     """Such as "a, b and c", or "a, b, c and 7 more"."""
-    names = [str(item) for item in items[: _NAMED + 1]]
-    if len(items) > _NAMED + 1:
-        names[_NAMED:] = [f"{len(items) - _NAMED:,} more"]
+    names = [str(item) for item in items[: most + 1]]
+    if len(items) > most + 1:
+        names[most:] = [f"{len(items) - most:,} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 import typer
 
 from steplog.analysis.finding import SEVERITIES, unreadable
+from steplog.analysis.phrases import counted
 from steplog.cli import options, screen, words
 from steplog.views.runset import examine
 
@@ -26,7 +27,7 @@ def check(
     noted = sorted(filter(None, by_run.values()), key=lambda own: SEVERITIES.index(own[0].severity))
     found = [finding for own in noted for finding in own]
     counts = Counter(finding.severity for finding in found)
-    tally = ", ".join(words.plural(counts[kind], kind) for kind in SEVERITIES[:2] if counts[kind])
+    tally = ", ".join(counted(counts[kind], kind) for kind in SEVERITIES[:2] if counts[kind])
     if not by_run:
         screen.note(words.no_run(folder, where))
     if as_json:
@@ -35,5 +36,5 @@ def check(
         for own in noted:
             lines = [line for finding in own for line in words.finding_lines(finding)]
             screen.show([screen.paint(screen.clean(own[0].run), "bold"), *lines, ""])
-        screen.show([f"{words.plural(len(by_run), 'run')} checked: {tally or 'no problem found'}"])
+        screen.show([f"{counted(len(by_run), 'run')} checked: {tally or 'no problem found'}"])
     raise typer.Exit(int(any(finding.severity == "error" for finding in found)))

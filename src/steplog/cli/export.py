@@ -44,7 +44,7 @@ def export(
 ) -> None:
     """Write every point as CSV, Parquet or JSON lines."""
     require("polars", "view")
-    from steplog.cli import export_formats, export_tables
+    from steplog.cli import export_tables
 
     output = None if output == Path("-") else output
     if as_json and kind not in (None, "jsonl"):
@@ -62,7 +62,7 @@ def export(
         raise SteplogError(f"{output} is one of a run's own files; choose another")
     series = options.chosen_keys(keys, (key for run in runs for key in run.keys)) if keys else None
     tables = export_tables.long(runs, series, raw) if long else export_tables.wide(runs, series)
-    write = export_formats.WRITERS[kind]
+    write = export_tables.WRITERS[kind]
     if output is None and sys.stdout.isatty():
         write(tables, buffer := io.BytesIO())
         lines = buffer.getvalue().decode().split("\n")[:-1]

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from steplog.analysis.finding import Finding, unreadable
+from steplog.analysis.phrases import counted
 from steplog.analysis.ranking import Table, main_metrics, short_names, tabulate
 from steplog.cli import grid, options, screen, words
 from steplog.cli.grid import Cell, Column
@@ -66,7 +67,7 @@ def ls(
         if finding.kind == "damaged":
             screen.note(f"{finding.run}: {finding.message}")
     if unexamined:
-        count = words.plural(unexamined, "run")
+        count = counted(unexamined, "run")
         screen.note(f"spikes and divergences were not looked for in {count}; run steplog check")
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from steplog.analysis.phrases import counted
 from steplog.analysis.ranking import tabulate
 from steplog.cli import options, screen, words
 from steplog.cli.chart import MOST_LINES, chart
@@ -103,10 +104,10 @@ def drawing(
             points = points.select("step", value=_with_spikes(points))
             points = points.filter(points["value"].is_finite())  # an average can overflow
         if log and (count := (points["value"] <= 0).sum()):
-            notes.append(f"{run.name} has {words.plural(int(count), 'point')} at or below 0")
+            notes.append(f"{run.name} has {counted(int(count), 'point')} at or below 0")
         lines[run.name] = points.filter(points["value"] > 0) if log else points
     if runs[MOST_LINES:]:
-        notes.append(f"{words.plural(len(runs) - MOST_LINES, 'more run')} not drawn")
+        notes.append(f"{counted(len(runs) - MOST_LINES, 'more run')} not drawn")
     manner = ["log scale"] * log + [f"smoothed {smooth:g}"] * bool(smooth)
     title = screen.fit(screen.clean(key) + (f" ({', '.join(manner)})" if manner else ""), width)
     said = [screen.paint(screen.fit(f"  {screen.clean(note)}", width), "yellow") for note in notes]

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from steplog.analysis.phrases import counted
 from steplog.cli import options, screen
 from steplog.records.errors import require
 
@@ -69,5 +70,5 @@ def report(
     written = write_report(folder, output, " ".join(where or ()), screen.counting)
     for note in written.notes:
         screen.note(note)
-    runs = f"{written.runs:,} run{'s' * (written.runs != 1)}"
+    runs = counted(written.runs, "run")
     screen.show([f"wrote {screen.clean(output)}: {runs}, {written.size / 1e6:.1f} MB"])

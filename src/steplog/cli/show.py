@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from steplog.analysis.ledger import ledger
+from steplog.analysis.ledger import attempt_data, ledger
+from steplog.analysis.phrases import counted
 from steplog.cli import grid, options, screen, words
 from steplog.cli.chart import sparkline
 from steplog.cli.grid import Cell, Column
@@ -19,10 +20,6 @@ from steplog.views.run import RunView
 
 _MOST_ROWS = 40
 _TRACEBACK_LINES = 12
-_ATTEMPT_FIELDS = (
-    *("number", "state", "host", "start", "end", "seconds", "first_step", "last_step"),
-    *("steps_redone", "config_changes", "traceback"),
-)
 
 
 def show(
@@ -111,7 +108,7 @@ def _last_object(run: RunView, key: str) -> str:
     value = objects[max(objects)]
     if isinstance(value, str | list):
         return screen.fit(words.setting(value), 24)
-    return words.plural(len(objects), type(value).__name__.lower())
+    return counted(len(objects), type(value).__name__.lower())
 
 
 def _attempts(attempts: list[AttemptView]) -> list[str]:
@@ -175,7 +172,7 @@ def _as_data(run: RunView, keys: list[str]) -> dict[str, Any]:
     about = ("name", "path", "format", "state", "step", "total_steps", "tags", "config", "summary")
     return {field: getattr(run, field) for field in about} | {
         "series": series,
-        "attempts": [{field: getattr(a, field) for field in _ATTEMPT_FIELDS} for a in run.attempts],
+        "attempts": list(map(attempt_data, run.attempts)),
         "ledger": ledger(run.attempts),
         "provenance": run.attempts[-1].provenance if run.attempts else None,
         "alerts": [{"step": alert.step, "message": alert.message} for alert in run.alerts],

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from steplog.analysis import sweep as analysis
+from steplog.analysis.phrases import counted
 from steplog.cli import grid, options, screen, words
 from steplog.cli.grid import Cell, Column
 from steplog.cli.screen import clean
@@ -35,7 +36,7 @@ def sweep(
     if as_json:
         return screen.show_json(found)
     direction = "lower" if found["goal"] == "min" else "higher"
-    count = words.plural(found["runs"], "finished run")
+    count = counted(found["runs"], "finished run")
     basis = f"the {found['of']} value of {count}; {direction} is better"
     lines = screen.wrapped(f"{clean(key)}: {basis}")
     if winner := found["best"]:

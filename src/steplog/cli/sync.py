@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 import steplog
-from steplog.cli import options, screen, words
+from steplog.analysis.phrases import counted
+from steplog.cli import options, screen
 from steplog.delivery.source import journal_of
 from steplog.records.errors import SteplogError
 from steplog.records.suggest import suggestion
@@ -41,6 +42,6 @@ def sync(
     sent = steplog.sync(journal, sinks)
     if as_json:
         return screen.show_json({"run": run.name, "path": journal, "sent": sent})
-    lines = [f"{sink}: {words.plural(count, 'record')} sent" for sink, count in sent.items()]
+    lines = [f"{sink}: {counted(count, 'record')} sent" for sink, count in sent.items()]
     lines.append(f"the run's files are in {journal}")
     return screen.show(list(map(screen.clean, lines)))

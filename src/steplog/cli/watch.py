@@ -10,8 +10,9 @@ from typing import Annotated, Any
 
 import typer
 
+from steplog.analysis.phrases import counted
 from steplog.analysis.ranking import Table
-from steplog.cli import grid, ls, options, screen, words
+from steplog.cli import grid, ls, options, screen
 from steplog.cli.notify import Notifier
 from steplog.cli.plot import drawing
 from steplog.progress import console
@@ -72,7 +73,7 @@ def watch(
             else:
                 frame = _frame(table, notes, skipped, log, charts=live or once)
             if live:
-                hint = f"Ctrl-C ends  {words.plural(len(shown), 'run')} in {folder}"
+                hint = f"Ctrl-C ends  {counted(len(shown), 'run')} in {folder}"
                 _draw(trouble or hint, frame)
             elif repr(frame) != previous:
                 _print(frame, as_json)

@@ -66,11 +66,6 @@ def moment(time: datetime | None) -> str:
     return time.astimezone().strftime("%Y-%m-%d %H:%M:%S") if time else ""
 
 
-def plural(count: int, noun: str) -> str:
-    """`1 run`, `2 runs`."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def gist(findings: Sequence[Finding]) -> Cell:
     """A run's findings in a few words, such as `divergence at 412, +1`."""
     notable = [finding for finding in findings if finding.severity != "info"]

@@ -1,4 +1,4 @@
-"""Where the dashboard listens."""
+"""Where the dashboard listens, and who may ask it."""
 
 import contextlib
 import errno
@@ -8,8 +8,9 @@ import secrets
 import socket
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from steplog.records.errors import SteplogError
 
@@ -18,7 +19,7 @@ _PORTS_TRIED = 50
 
 
 @dataclass(frozen=True)
-class Place:
+class Address:
     """A listening socket. It has a token unless only this machine can reach it."""
 
     socket: socket.socket
@@ -33,13 +34,15 @@ class Place:
 
 
 @contextlib.contextmanager
-def listen(host: str, port: int | None) -> Iterator[Place]:
+def listen(host: str, port: int | None) -> Iterator[Address]:
     """Listen on this port, or with None on the first free one from the usual."""
     with _bind(host.strip("[]"), port) as bound:
         name, number = bound.getsockname()[:2]
         address = ipaddress.ip_address(name)
         token = None if address.is_loopback else secrets.token_urlsafe(24)
-        yield Place(bound, socket.gethostname() if address.is_unspecified else name, number, token)
+        yield Address(
+            bound, socket.gethostname() if address.is_unspecified else name, number, token
+        )
 
 
 def _bind(host: str, port: int | None) -> socket.socket:
@@ -59,6 +62,45 @@ def _bind(host: str, port: int | None) -> socket.socket:
     raise SteplogError(
         f"{taken} in use on {host}; choose another with --port, or any with --port 0"
     )
+
+
+class Guard:
+    """With a token, every request must carry it. Without, it must name this machine.
+
+    Another site can point its own name at 127.0.0.1, and a browser then lets it read the answers.
+    The Host header gives that away. Its port is free, since a tunnel may change it.
+    """
+
+    def __init__(self, token: str | None, allowed: Iterable[str] = ()) -> None:
+        self._token = token
+        self._allowed = {"localhost", *map(_name, allowed)} - {""}
+
+    def refusal(self, host: str, token: str) -> str | None:
+        """Why a request is refused, or None."""
+        if self._token is not None:
+            if secrets.compare_digest(token.encode(errors="replace"), self._token.encode()):
+                return None
+            return "the token is missing or wrong: open the address that steplog ui printed"
+        name = _name(host)
+        if name in self._allowed or _is_loopback(name):
+            return None
+        return (
+            f"the host {name!r:.100} is not allowed: if it is your proxy, name it in --allow-host"
+        )
+
+
+def _name(host: str) -> str:
+    try:
+        return urlsplit(host if "://" in host else f"//{host}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _is_loopback(name: str) -> bool:
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return False
 
 
 def open_browser(url: str) -> None:

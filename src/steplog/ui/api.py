@@ -13,10 +13,9 @@ from steplog.analysis.plain import strict
 from steplog.analysis.sweep import sweep
 from steplog.records.errors import SteplogError
 from steplog.ui import curves, details, media
-from steplog.ui.answers import File
 from steplog.ui.catalog import THREADS, Catalog
 from steplog.ui.overview import Overview
-from steplog.ui.query import Query
+from steplog.ui.query import File, Query
 from steplog.views.filters import select
 from steplog.views.run import RunView
 

@@ -16,11 +16,9 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from steplog.records.errors import SteplogError, describe
-from steplog.ui.address import Place
-from steplog.ui.answers import File, encode
-from steplog.ui.guard import Guard
+from steplog.ui.address import Address, Guard
 from steplog.ui.page import Page
-from steplog.ui.query import Query
+from steplog.ui.query import File, Query, encode
 
 _NO_SUCH_PAGE = "there is no such page; the dashboard's address ends in /"
 _HEADERS = {
@@ -35,7 +33,7 @@ Route = Callable[[Query], Any]
 Routes = dict[str, Route]
 
 
-class _Desk:
+class _RouteThread:
     """One thread, which answers in turn. A question whose asker has left is dropped.
 
     The thread also makes its routes, so the page is served while it imports polars.
@@ -76,8 +74,8 @@ class App:
 
     def __init__(self, folder: Path, page: Page, guard: Guard) -> None:
         self._page, self._guard = page, guard
-        self._reading = _Desk(partial(_reading_routes, folder))
-        self._finding = _Desk(partial(_finding_routes, folder))
+        self._reading = _RouteThread(partial(_reading_routes, folder))
+        self._finding = _RouteThread(partial(_finding_routes, folder))
         self._reading.submit("overview", Query(()))  # it overlaps with the browser's start
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -108,10 +106,10 @@ def _reading_routes(folder: Path) -> Routes:
 
 
 def _finding_routes(folder: Path) -> Routes:
-    from steplog.ui.inspector import Inspector
+    from steplog.ui.findings import Findings
 
-    inspector = Inspector(folder)
-    return {"findings": lambda query: inspector.since(query.text("since", ""))}
+    findings = Findings(folder)
+    return {"findings": lambda query: findings.since(query.text("since", ""))}
 
 
 def _refusal(status: int, reason: str) -> Response:
@@ -119,12 +117,10 @@ def _refusal(status: int, reason: str) -> Response:
     return PlainTextResponse(reason.encode(errors="backslashreplace"), status, allowed)
 
 
-def serve(folder: Path, page: Page, place: Place, allowed: Iterable[str]) -> None:
-    """Answer until Ctrl-C."""
-    # Importing polars makes many objects and no garbage, and would be collected over and over.
-    gc.set_threshold(50_000)
-    config = uvicorn.Config(
-        App(folder, page, Guard(place.token, allowed)),
+def configure(folder: Path, page: Page, address: Address, allowed: Iterable[str]) -> uvicorn.Config:
+    """`allowed` are the names of proxies."""
+    return uvicorn.Config(
+        App(folder, page, Guard(address.token, allowed)),
         http="h11",
         ws="none",
         lifespan="off",
@@ -133,5 +129,11 @@ def serve(folder: Path, page: Page, place: Place, allowed: Iterable[str]) -> Non
         proxy_headers=False,
         timeout_graceful_shutdown=1,
     )
+
+
+def serve(folder: Path, page: Page, address: Address, allowed: Iterable[str]) -> None:
+    """Answer until Ctrl-C."""
+    # Importing polars makes many objects and no garbage, and would be collected over and over.
+    gc.set_threshold(50_000)
     with contextlib.suppress(KeyboardInterrupt):
-        uvicorn.Server(config).run([place.socket])
+        uvicorn.Server(configure(folder, page, address, allowed)).run([address.socket])

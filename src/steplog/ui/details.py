@@ -4,9 +4,8 @@ from typing import Any
 
 import polars as pl
 
-from steplog.analysis.ledger import ledger
+from steplog.analysis.ledger import attempt_data, ledger
 from steplog.analysis.plain import strict
-from steplog.read.attempts import AttemptView
 from steplog.records.meaning import by_importance
 from steplog.records.names import leaves
 from steplog.ui.curves import system_points
@@ -15,10 +14,6 @@ from steplog.views.run import RunView
 _DEATHS = ("failed", "killed", "preempted", "interrupted")
 _MOST_ALERTS = 500
 _MOST_SUMMARISED = 200
-_ATTEMPT_FIELDS = (
-    *("number", "state", "host", "start", "seconds", "first_step", "last_step"),
-    *("steps_redone", "config_changes", "traceback", "provenance"),
-)
 
 
 def marks(run: RunView) -> list[dict[str, Any]]:
@@ -44,17 +39,13 @@ def details(run: RunView, *, whole: bool = False) -> dict[str, Any]:
         "config": list(leaves(run.config)),
         "metrics": [{"key": key, "last": run.last(key), "best": run.best(key)} for key in listed],
         "unlisted": len(keys) - len(listed),
-        "attempts": [_attempt(attempt) for attempt in run.attempts],
+        "attempts": [attempt_data(a) | {"provenance": a.provenance} for a in run.attempts],
         "ledger": ledger(run.attempts),
         "alerts": [{"step": alert.step, "message": alert.message} for alert in run.alerts],
         "damage": run.damage,
         "system": [key for key, rows in system_points(run).items() if rows.height],
     }
     return dict(strict(found))
-
-
-def _attempt(attempt: AttemptView) -> dict[str, Any]:
-    return {name: getattr(attempt, name) for name in _ATTEMPT_FIELDS}
 
 
 def csv(run: RunView, keys: list[str], *, system: bool = False) -> str:

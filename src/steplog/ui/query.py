@@ -1,8 +1,13 @@
-"""The parameters of a request. A bad one raises SteplogError with the reason."""
+"""A request's parameters, and the forms of its answer. A bad parameter raises SteplogError."""
 
+import json
 import math
 from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
 
+import orjson
+
+from steplog.analysis.plain import strict
 from steplog.records.errors import SteplogError
 
 
@@ -49,3 +54,18 @@ class Query:
             limits = f" from {least:g} to {most:g}" if math.isfinite(least) else ""
             raise SteplogError(f"{name} must be a number{limits}, not {text!r:.40}")
         return number
+
+
+class File(NamedTuple):
+    """An answer that is not JSON."""
+
+    content: bytes
+    media_type: str
+
+
+def encode(data: Any) -> bytes:
+    """JSON, also of what orjson refuses: a huge integer, or a path that is not UTF-8."""
+    try:
+        return orjson.dumps(data, default=list)  # orjson does not know a NamedTuple
+    except orjson.JSONEncodeError:
+        return json.dumps(strict(data), default=str).encode()

@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from steplog.analysis.compare import compare
+from steplog.analysis.phrases import listed
 from steplog.analysis.plain import strict
 from steplog.analysis.ranking import main_metrics
 from steplog.analysis.reduction import extremes
@@ -20,9 +21,9 @@ from steplog.journal import files
 from steplog.records.errors import SteplogError
 from steplog.records.meaning import Goal
 from steplog.ui import curves, details, media, overview, page
-from steplog.ui.answers import encode
 from steplog.ui.catalog import Catalog
-from steplog.ui.inspector import worst_first
+from steplog.ui.findings import worst_first
+from steplog.ui.query import encode
 from steplog.views.filters import select
 from steplog.views.run import RunView
 from steplog.views.runset import examine
@@ -112,7 +113,7 @@ class _Packer:
             f"were reduced to about {self._points:,} points each, which keep the highs and lows"
         )
         return [
-            f"{len(keys):,} series {what}: {_listed(keys)}"
+            f"{len(keys):,} series {what}: {listed(list(dict.fromkeys(keys)), 8)}"
             for keys, what in (
                 (self._reduced, points),
                 (self._thinned, "of images, histograms, text or tables keep only some steps"),
@@ -190,8 +191,3 @@ def _pairs(ranked: list[RunView]) -> list[tuple[RunView, RunView]]:
 def _sweeps(runs: Sequence[RunView]) -> list[Any]:
     questions = product(main_metrics(runs, _SWEPT_METRICS), _GOALS, (False, True))
     return [strict(sweep(runs, key, goal=goal, best=best)) for key, goal, best in questions]
-
-
-def _listed(keys: list[str]) -> str:
-    names = list(dict.fromkeys(keys))
-    return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if names[8:] else "")

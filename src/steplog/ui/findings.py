@@ -24,7 +24,7 @@ class _Result:
     rests_until: float = 0.0
 
 
-class Inspector:
+class Findings:
     """It works only while a page asks, a little on each call."""
 
     def __init__(self, folder: Path, clock: Callable[[], float] = time.monotonic) -> None:

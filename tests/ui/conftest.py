@@ -30,26 +30,51 @@ def browser():
         yield chromium.launch(playwright)
 
 
-@pytest.fixture
-def page(browser):
-    """A laptop's window. A script error, a breach of the policy or a request elsewhere fails."""
-    faults = []
+class Window:
+    """A laptop's window, which tests share: opening one costs more than most of them do."""
 
-    def on_console(message):
+    def __init__(self, browser):
+        self._browser, self._page, self.faults = browser, None, []
+
+    def page(self):
+        if self._page is None or self._page.is_closed():
+            self._page = self._browser.new_page()
+            self._page.on("pageerror", lambda error: self.faults.append(error))
+            self._page.on("console", self._on_console)
+            self._page.on("request", self._on_request)
+        self._page.set_viewport_size({"width": 1366, "height": 768})
+        self._page.mouse.move(0, 0)
+        self.faults = []
+        return self._page
+
+    def _on_console(self, message):
         if message.type == "error" and not message.text.startswith("Failed to load resource"):
-            faults.append(message.text)
+            self.faults.append(message.text)
 
-    def on_request(request):
+    def _on_request(self, request):
         if not request.url.startswith(("http://127.0.0.1:", "file:", "data:", "blob:")):
-            faults.append(request.url)
+            self.faults.append(request.url)
 
-    with browser.new_context(viewport={"width": 1366, "height": 768}) as context:
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("console", on_console)
-        page.on("request", on_request)
-        yield page
-    assert not faults
+
+@pytest.fixture(scope="module")
+def window(browser):
+    return Window(browser)
+
+
+@pytest.fixture
+def page(window):
+    """A blank page. A script error, a breach of the policy or a request elsewhere fails."""
+    yield (page := window.page())
+    if not page.is_closed():
+        page.goto("about:blank")
+    assert not window.faults
+
+
+@pytest.fixture
+def closed_after(page):
+    """For a test that leaves its mark on the window: a script, a listener, a stored setting."""
+    yield
+    page.close()
 
 
 @pytest.fixture(params=["served", "report"])

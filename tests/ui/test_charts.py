@@ -133,6 +133,7 @@ def test_the_readout_says_when_a_value_is_of_another_step(page, shown, tmp_path)
             expect(chart(page, "tokens").locator(".readout")).to_have_text("5,200")
 
 
+@pytest.mark.usefixtures("closed_after")
 def test_noise_gets_no_strokes_when_zoomed_but_a_spike_does(page, shown, tmp_path):
     noise = random.Random(0)
 
@@ -168,6 +169,7 @@ def test_validation_is_dashed_and_training_solid_whatever_their_order(page, show
     assert share_inked(both, slice(60)) == share_inked(both, slice(60, None)) == 1
 
 
+@pytest.mark.usefixtures("closed_after")
 def test_a_chart_has_no_axes_until_it_has_points(page, sweep):
     held = []
     page.route("**/api/curves?*", lambda route: held.append(route))

@@ -190,6 +190,7 @@ def test_compare_the_sweep_and_a_runs_page(page, sweep):
     assert coloured(chart(page, "process/rss_gb")).any()
 
 
+@pytest.mark.usefixtures("closed_after")
 def test_both_themes(page, sweep):
     def brightness():
         return int(
@@ -212,9 +213,10 @@ def test_it_works_under_a_path_prefix(page, sweep, strips, ending):
         chart(page)
         page.get_by_role("link", name="Media").click()
         expect(page.get_by_role("img").first).to_have_js_property("naturalWidth", 11)
-        page.close()
+        page.goto("about:blank")
 
 
+@pytest.mark.usefixtures("closed_after")
 def test_the_page_follows_a_run_from_an_empty_folder_until_the_server_goes(page, tmp_path, start):
     answers = []
     page.on("response", lambda answer: "/curves" in answer.url and answers.append(answer))

@@ -28,6 +28,7 @@ def report(sweep_folder, tmp_path_factory):
     return file.as_uri()
 
 
+@pytest.mark.usefixtures("closed_after")
 def test_a_report_works_offline_and_has_every_view(page, report, sweep_folder):
     requests = []
     page.on("request", lambda request: requests.append(request.url))
@@ -67,7 +68,7 @@ def test_a_report_draws_what_the_server_draws(page, sweep, report):
     np.testing.assert_equal(seen(report), seen(sweep.url))
 
 
-NO_TYPING_PAUSE = "const wait = setTimeout; window.setTimeout = (action) => wait(action);"
+NO_TYPING_PAUSE = "() => { const wait = setTimeout; window.setTimeout = (run) => wait(run); }"
 FILTERS = [
     *("lr >= 1e-2 seed=0", "state=failed,killed", "s1", "name~lr*-s0", "name!~'lr0.01'"),
     *("tag=long", "val/loss<1.2", "loss=nan", "loss=NaN", "optimizer.lr!=0.01", "config/seed>0"),
@@ -81,8 +82,8 @@ FILTERS = [
 def filters_as_the_reader(page, report, folder, filters):
     """The same runs or the same error, which in a report suggests no name."""
     runs = steplog.load(folder)
-    page.add_init_script(NO_TYPING_PAUSE)
     page.goto(report)
+    page.evaluate(NO_TYPING_PAUSE)
     expect(listed(page)).to_have_count(len(runs))
     order, alert = listed(page).all_inner_texts(), page.get_by_role("alert")
     for where in filters:

@@ -111,6 +111,7 @@ def test_a_growing_run_of_many_series_has_only_the_tables_summarised(tmp_path, s
     catalog = Catalog(tmp_path)
     assert Overview(catalog).since("")["rows"][0]["step"] == 1
     assert len(summarised) < 10
+    assert {"val/loss", "note"}.isdisjoint(catalog.ready[0].scalar_keys)
     assert catalog.ready[0].summary == steplog.load_run(run.dir).summary
 
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from steplog.read.store import Store
 
 _SIDE_FILES = (files.EVENTS, files.CONFIG, files.STATUS, files.SYSTEM)
+_OBJECT_TYPES = ("image", "histogram", "table")
 _MOST_SUMMARISED = 200
 
 
@@ -280,15 +281,8 @@ class StoredRun:
 
     def object_types(self) -> dict[str, str]:
         """For each series that holds objects, the type of its last one."""
-        found = {}
-        for part in self.parts:
-            rows = part.store.long().drop_nulls("object")
-            last = rows.group_by("key", maintain_order=True).last()
-            for key, text in last.select("key", "object").iter_rows():
-                fields = orjson.loads(text)
-                kind = fields.get("_type") if isinstance(fields, dict) else None
-                found[key] = kind if kind in ("image", "histogram", "table") else "text"
-        return found
+        each = (item for part in self.parts for item in part.store.object_types().items())
+        return {key: kind if kind in _OBJECT_TYPES else "text" for key, kind in each}
 
     def unpack(self, part: int, text: str) -> Any:
         """The value of a point, from its `part` and `object`."""
@@ -309,6 +303,8 @@ class StoredRun:
         if len(keys := self.keys) <= _MOST_SUMMARISED:
             return self._summarise()
         numeric = set().union(*(part.store.numeric_keys() for part in self.parts))
+        doubtful = numeric & set().union(*(_may_be_hidden(part.store) for part in self.parts))
+        numeric -= {key for key in doubtful if not self.numbers(key).height}
         return dict.fromkeys(key for key in keys if key in numeric)
 
     def point(self, key: str, which: str) -> Point | None:
@@ -344,6 +340,19 @@ class StoredRun:
 
         self._kept_stats = dict(cache.remember(self.path, "stats", self.stamp, compute))
         return self._kept_stats
+
+
+def _may_be_hidden(store: "Store") -> set[str]:
+    """The series that may show no number: an object can replace one, and a rewind hide them all."""
+    known, found = store.manifest, set(store.manifest.objects)
+    if rewinds := [mark for mark in known.marks if mark["type"] == "rewind"]:
+        firsts = store.records()
+        firsts = firsts.filter(firsts["seq"].is_in(list(known.first_seen.values())))
+        steps = dict(firsts.select("seq", "step").iter_rows())
+        for key, seq in known.first_seen.items():
+            if any(seq < mark["seq"] and mark["step"] < steps.get(seq, 2**63) for mark in rewinds):
+                found.add(key)
+    return found
 
 
 class Objects(Mapping[int, Any]):

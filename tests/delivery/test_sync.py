@@ -63,3 +63,17 @@ def test_wrong_arguments_are_named(start, tmp_path):
         steplog.sync(tmp_path, ["wandb"])
     with pytest.raises(ValueError, match="unknown sink"):
         steplog.sync(start().dir, ["nope"])
+
+
+def test_the_right_points_are_left_out_after_lines_behind_the_cursor_were_lost(start):
+    with start(sinks=[sink := Collector()]) as run:
+        for _ in range(3):
+            run.log({"x": 0})
+    with start(resume=True) as run:
+        for step, value in [(3, -1), (3, 3), (4, 4)]:
+            run.log({"x": value}, step)
+    with (run.dir / "metrics.jsonl").open("r+b") as journal:
+        journal.write(bytes(len(journal.readline()) + journal.seek(0)))
+    steplog.sync(run.dir, [sink])
+    later = [record for record in sink.records if getattr(record, "step", 0) > 2]
+    assert [(record.seq, record.values["x"]) for record in later] == [(6, 3), (7, 4)]

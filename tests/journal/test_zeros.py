@@ -113,3 +113,13 @@ def test_at_the_end_of_a_file_they_are_counted_and_cut_off(start, name):
     (torn,) = events(run.dir, "torn")
     assert (torn["offset"], torn["text"], torn["zeros"]) == (len(whole), '{"ty', 200_000)
     assert (sink.steps, 0 in (run.dir / name).read_bytes()) == ([0, 1], False)
+
+
+def test_a_resume_does_not_keep_a_summary_of_what_they_replaced(start):
+    with start() as run:
+        for value in (1, -5, 2):
+            run.log({"x": value})
+    zero(run.dir / "metrics.jsonl", 1)
+    start(resume=True).close()
+    summary = json.loads((run.dir / "status.json").read_text())["summary"]
+    assert summary["series"]["x"]["min"] == {"step": 0, "value": 1}

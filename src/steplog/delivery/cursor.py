@@ -16,7 +16,7 @@ import orjson
 from steplog.delivery.position import Position
 from steplog.delivery.released import ReleasedState
 from steplog.journal import files
-from steplog.journal.feed import Cursor, Feed, LostLine, Source
+from steplog.journal.feed import Cursor, Feed, LostLine, Source, counted
 from steplog.journal.ownership import Ownership
 from steplog.sinks.base import SinkCursor
 
@@ -68,8 +68,16 @@ class StoredCursor(SinkCursor):
 
     # What the feeder calls.
 
-    def feed(self) -> Feed:
-        """The records that the sink lacks. Its `seq` is theirs plus `shift`."""
+    def feed(self, *, recount: bool) -> Feed:
+        """The records that the sink lacks. Its `seq` is theirs plus `shift`.
+
+        With `recount`, theirs is that of a feed from the start, whatever the journal has lost.
+        """
+        if recount and self.place.metrics < self._source.metrics.size:
+            place = counted(self._source, self.place)
+            self.place, self.shift = place, self.shift + self.place.seq - place.seq
+            if self._checkpoints:  # a later count must go by the same numbers
+                self._add_checkpoint(place.seq + self.shift, closed=False)
         self._read_from = self.place, self.shift
         return Feed(self._source, self.place, lost=self._lost)
 

@@ -54,7 +54,7 @@ class Feeder:
         *,
         pause: Callable[[], None] = lambda: None,
         must_yield: Callable[[], bool] = lambda: False,
-        select: Callable[[Iterable[Record]], Iterable[Record]] = iter,
+        select: Callable[[Iterable[Record]], Iterable[Record]] | None = None,
         lost: Sequence[LostLine] = (),
     ) -> None:
         self._name, self._sink, self._source, self._run = name, sink, source, run
@@ -77,18 +77,22 @@ class Feeder:
         self._cursor = cursor
         run |= {"resumed": cursor.place.seq > 0, "history": self._history, "warn": warn}
         self._call("open", FedRun(**run, cursors=[cursor], on_exit_hook=on_exit_hook))
-        self._feed = cursor.feed()
+        self._read_from_cursor()
         self._has_opened = self.is_open = True
+
+    def _read_from_cursor(self) -> None:
+        # `select` knows records by the numbers that its own reading of the journal gave them.
+        self._feed, self._batch = self._cursor.feed(recount=self._select is not None), ()
 
     def write_next(self, until: Cursor | None = None) -> bool:
         """Give the sink one batch. False if there was none."""
         cursor = self._cursor
         if cursor.moved:
-            self._feed, self._batch = cursor.feed(), ()
+            self._read_from_cursor()
         self._batch = self._batch or self._feed.read(until)
         if not self._batch:
             return False
-        records = tuple(self._select(self._batch))
+        records = tuple(self._select(self._batch) if self._select else self._batch)
         if shift := cursor.shift:
             records = tuple(replace(record, seq=record.seq + shift) for record in records)
         if records:

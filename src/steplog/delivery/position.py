@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from steplog.journal import files
-from steplog.journal.feed import Cursor, Feed, Lines, LostLine, Source, lines_of_type
+from steplog.journal.feed import Cursor, Feed, Lines, LostLine, Source, counted, lines_of_type
 from steplog.records.types import ResumeRecord
 
 _CHECKED_BYTES = 64  # the end of a line, where its times are
@@ -56,11 +56,9 @@ class Position:
             return self
         metrics = self._end_of_attempt(source.metrics, "resume", self.place.metrics)
         events = self._end_of_attempt(source.events, "start", self.place.events)
-        feed = Feed(source)
-        while feed.read(Cursor(0, metrics, events)):
-            pass
-        shift = self.shift + max(0, self.place.seq - feed.cursor.seq)
-        return self.at(source, feed.cursor, self.attempt, shift)
+        place = counted(source, Cursor(0, metrics, events))
+        shift = self.shift + max(0, self.place.seq - place.seq)
+        return self.at(source, place, self.attempt, shift)
 
     def _end_of_attempt(self, lines: Lines, opener: str, limit: int) -> int:
         limit = min(limit, lines.size)

@@ -11,7 +11,7 @@ from typing import Any
 
 from steplog.delivery.position import Position
 from steplog.journal import files
-from steplog.journal.feed import Cursor, Feed, Source
+from steplog.journal.feed import Cursor, Source, counted
 
 
 @dataclass(frozen=True)
@@ -80,17 +80,14 @@ class ReleasedState:
         kind = self.name.partition("-")[0]
         starts = [e for e in events if any(s.startswith(kind) for s in e.get("sinks", ()))]
         fed = {each["attempt"] for each in self._sessions(destination) or starts}
-        feed, counted = Feed(self.source), []
-        while feed.read(place):
-            pass
-        spare = place.seq - feed.cursor.seq
+        spare, sizes = place.seq - counted(self.source, place).seq, []
         for gap in reversed(gaps):
             offset, size = gap["offset"], gap["records"] if gap["attempt"] in fed else 0
             if offset < place.metrics or (place.seq and gap["attempt"] != attempt):
                 size = max(0, min(size, spare)) if offset <= place.metrics else 0
             spare -= size if offset <= place.metrics else 0
-            counted.append((offset, size))
-        return counted
+            sizes.append((offset, size))
+        return sizes
 
     def _read(self, name: str) -> dict[str, Any]:
         return files.read_json(self.folder / files.SINKS / f"{name}.state.json") or {}

@@ -227,6 +227,14 @@ class Feed:
         return isinstance(record, ResumeRecord) and record.attempt > event["attempt"]
 
 
+def counted(source: Source, place: Cursor) -> Cursor:
+    """The same place, with the `seq` that a feed from the journal's start has there."""
+    feed = Feed(source)
+    while feed.read(place):
+        pass
+    return feed.cursor
+
+
 def lines_of_type(lines: Lines, kind: str, end: int) -> Iterator[tuple[int, bytes]]:
     """The offsets and lines of one `type` that begin before `end`, found without parsing."""
     opening, offset = f'{{"type":"{kind}"'.encode(), 0

@@ -73,6 +73,19 @@ def replace(path: Path, content: bytes) -> None:
         raise
 
 
+def append_whole(path: Path, data: bytes) -> int:
+    """Append all of `data`, or none of it and raise. Returns the file's size."""
+    with path.open("ab", buffering=0) as file:
+        before = file.tell()
+        try:
+            while data:
+                data = data[file.write(data) :]
+        except OSError:
+            file.truncate(before)
+            raise
+        return file.tell()
+
+
 def _rename(source: Path, target: Path) -> None:
     for wait in _RENAME_WAITS:
         try:

@@ -136,9 +136,6 @@ class VisibleFilter:
                 yield record
 
 
-Sieve = VisibleFilter
-
-
 def settled(replay: Replay) -> Iterator[Record]:
     """The records under all three rules, with each series' steps strictly rising.
 

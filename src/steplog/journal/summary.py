@@ -13,6 +13,7 @@ from steplog.journal.hiding import Cuts, settled
 from steplog.records.types import MetricRecord, Record
 
 MAX_SERIES = 20_000
+_CRASH_REACH = 2**22  # how far back a crash is taken to have replaced lines with NULs
 
 _Point = tuple[int, float]
 
@@ -71,6 +72,9 @@ class Summary:
             }
             metrics_end, events_end = self._source.inherited
             if cursor.metrics > metrics_end or cursor.events > events_end:
+                return None
+            recent = min(cursor.metrics, _CRASH_REACH)
+            if 0 in self._source.metrics.read(cursor.metrics - recent, recent or 1):
                 return None
         except (KeyError, TypeError, ValueError, AttributeError):
             return None

@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from steplog.codecs import dllogger
-from steplog.journal.files import torn_tail
+from steplog.journal.files import append_whole, torn_tail
 from steplog.journal.ownership import Ownership
 from steplog.records.errors import describe
 from steplog.records.names import leaves
 from steplog.records.plain import as_data
 from steplog.records.text import Text
 from steplog.records.types import ConfigRecord, MetricRecord, Record
-from steplog.sinks.base import RunInfo, Sink, SinkCursor, take_cursor
+from steplog.sinks.base import RunInfo, Sink, take_cursor
 from steplog.sinks.naming import name_for, place_of
 
 _DEFAULT_FILE = "dllogger.json"
-_MOST_UNNOTED = 2**24
+_MOST_PAST_CURSOR = 2**24
 
 
 class DLLoggerSink(Sink):
@@ -58,15 +58,12 @@ class DLLoggerSink(Sink):
         self._metadata = as_data(metadata or {})
         place = None if json_file == _DEFAULT_FILE else self._file or "stdout"
         self.name = name_for("dllogger", place)
-        self._cursor, self._unnoted = SinkCursor(), set[str]()
 
     def open(self, run_info: RunInfo) -> None:
         self._run, self._cursor = run_info, take_cursor(run_info)
-        self._connect()
-
-    def _connect(self) -> None:
+        self._ownership = Ownership(run_info.dir, run_info.id, run_info.attempt)
         cursor, path = self._cursor, self._path()
-        self._unnoted = set()
+        self._past_cursor: set[str] = set()
         if path is None:
             if self._file is None:
                 cursor.follow("dllogger-stdout")
@@ -81,15 +78,14 @@ class DLLoggerSink(Sink):
         elif (noted := cursor.state.get("size", whole)) < whole:
             # A kill or a full disk came between these lines and the saving of the cursor.
             with path.open("rb") as file:
-                file.seek(max(noted, whole - _MOST_UNNOTED))
-                self._unnoted = set(file.read().decode(errors="replace").splitlines(keepends=True))
+                file.seek(max(noted, whole - _MOST_PAST_CURSOR))
+                self._past_cursor = set(
+                    file.read().decode(errors="replace").splitlines(keepends=True)
+                )
         described = self._metadata.items() if self._run.state == "running" or not whole else ()
         self._append(dllogger.metadata_line(time.time(), 0.0, *each) for each in described)
 
     def write(self, records: Sequence[Record]) -> None:
-        self._send(records)
-
-    def _send(self, records: Sequence[Record]) -> None:
         messages = list(self._messages(records))
         self._append(dllogger.log_line(r.time, r.elapsed, s, d) for r, s, d in messages)
         if self._stdout:
@@ -122,26 +118,10 @@ class DLLoggerSink(Sink):
 
     def _path(self) -> Path | None:
         """The file, unless it is in a run's folder that is deleted or is another writer's."""
-        if self._file is None:
-            return None
-        run, path = self._run, self._run.dir / self._file
-        has_journal = bool(run.id)  # a drop-in's sink has none
-        return (
-            path
-            if not has_journal or Ownership(run.dir, run.id, run.attempt).allows(path)
-            else None
-        )
+        path = self._file and self._run.dir / self._file
+        return path if path and self._ownership.allows(path) else None
 
     def _append(self, lines: Iterable[str]) -> None:
-        if (path := self._path()) is None:
-            return
-        data = "".join(line for line in lines if line not in self._unnoted).encode()
-        with path.open("ab", buffering=0) as file:
-            before = file.tell()
-            try:
-                while data:
-                    data = data[file.write(data) :]
-            except OSError:
-                file.truncate(before)  # the whole batch is sent again
-                raise
-            self._cursor.state["size"] = file.tell()
+        if path := self._path():
+            data = "".join(line for line in lines if line not in self._past_cursor).encode()
+            self._cursor.state["size"] = append_whole(path, data)

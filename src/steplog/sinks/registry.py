@@ -35,6 +35,11 @@ def names() -> list[str]:
     return sorted({*_CLASSES, *entry_points(group="steplog.sinks").names})
 
 
+def secrets(sinks: Iterable[Sink]) -> list[str]:
+    """What these sinks were given that must be in no file or message."""
+    return [sink.url for sink in sinks if isinstance(sink, steplog.sinks.WebhookSink)]
+
+
 def _split(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 

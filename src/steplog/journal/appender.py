@@ -18,7 +18,7 @@ from time import monotonic
 from typing import Any
 
 from steplog.journal import files
-from steplog.journal.feed import LostLine
+from steplog.journal.feed import LostLine, read_lines
 from steplog.journal.ownership import Lease
 
 MAX_BACKLOG = 32 * 2**20
@@ -219,7 +219,7 @@ class Appender:
         backlog = list(self._backlog)
         if not backlog or offset < backlog[0][0]:
             with self._read_lock:
-                return files.read_lines(self._reader, offset, size)
+                return read_lines(self._reader, offset, size)
         first, last = (bisect_left(backlog, (at,)) for at in (offset + 1, offset + size))
         lines = b"".join(line for _, line in backlog[first - 1 : last])
         return lines[offset - backlog[first - 1][0] :]

@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import IO, Any, NamedTuple, Protocol
 
 from steplog.journal import files
 from steplog.records.decode import Decoder, event_record
@@ -56,7 +56,7 @@ class StoredLines:
         if offset >= self.size:
             return b""
         with self._path.open("rb", buffering=0) as file:
-            return files.read_lines(file, offset, size)[: self.size - offset]
+            return read_lines(file, offset, size)[: self.size - offset]
 
 
 class StoredJournal:
@@ -225,6 +225,17 @@ class Feed:
         except ValueError:
             return False
         return isinstance(record, ResumeRecord) and record.attempt > event["attempt"]
+
+
+def read_lines(file: IO[bytes], offset: int, size: int) -> bytes:
+    """Whole lines from `offset`: about `size` bytes of them, or more if one line is longer."""
+    while True:
+        file.seek(offset)
+        chunk = file.read(size)
+        end = chunk.rfind(b"\n") + 1
+        if end or len(chunk) < size:
+            return chunk[:end]
+        size *= 4
 
 
 def counted(source: Source, place: Cursor) -> Cursor:

@@ -150,7 +150,7 @@ def test_the_process_exits_with_its_deadline(server, execute, online, tmp_path, 
     server.status = 503
     script = f"""
         import os, time, wandb
-        steplog.run.run._TIMEOUT = 1
+        steplog.run.writing.Writing.close.__defaults__ = (None, 1)  # the timeout at exit
         {START}
         run.log({{"x": 1}})
         while "WANDB_SERVICE" not in os.environ:

@@ -265,16 +265,16 @@ def test_a_new_training_after_testing_a_checkpoint_leaves_its_run_alone(tmp_path
     assert [points(tmp_path / name, "mark") for name in ("a", "a-2")] == [marks(10, 0), marks(0, 5)]
 
 
-@pytest.mark.parametrize("how", ["logger", "run", "run in setup"])
+@pytest.mark.parametrize("how", ["logger", "run", "run in setup", "experiment in setup"])
 def test_a_watch_that_is_set_before_a_restore_holds_after_it(tmp_path, how):
     fit(logger_in(tmp_path, name="a"), module(), 1)
     logger, model = logger_in(tmp_path, name="a"), module(mark=1.0)
 
     def watch(*args, **kwargs):
-        (logger if how == "logger" else logger.run).watch(model, every=2)
+        (logger if how == "logger" else getattr(logger, how.split()[0])).watch(model, every=2)
         logger.log_hyperparams({"early": True})
 
-    if how == "run in setup":
+    if how.endswith("in setup"):
         model.setup = watch
     else:
         watch()

@@ -9,7 +9,7 @@ from pathlib import Path
 import fits
 import trainings
 
-from steplog import compat
+from steplog import Throughput, compat
 from steplog.integrations.accelerate import SteplogTracker
 from steplog.integrations.lightning import SteplogLogger, SteplogProgress
 from steplog.integrations.transformers import SteplogCallback
@@ -71,6 +71,7 @@ dllogger.log_metrics({"x": 1}, 1)
 board = {"_target_": "steplog.compat.TensorBoardLogger", "log_dir": "board"}
 wandb = compat.WandBLogger(mode="disabled")
 keep(
+    throughput=Throughput(),
     dllogger=dllogger,
     tb_writer=compat.TBWriter("tb"),
     composite=compat.CompositeLogger({"loggers": {"board": board}}),

@@ -164,6 +164,11 @@ def test_a_copy_of_an_open_writer_is_closed_and_says_so(load, warnings, name, me
     assert ["is closed, and stores nothing more" in warning for warning in warnings()] == [True]
 
 
+def test_a_throughput_can_still_warn(load, warnings):
+    load("throughput").update(samples=-1)
+    assert ["samples must be" in warning for warning in warnings()] == [True]
+
+
 def test_classes_functions_and_the_formatter(load):
     assert load("functions") == [getattr(compat, name) for name in load("names")]
     record = logging.makeLogRecord({"msg": "hi", "levelname": "INFO"})

@@ -93,11 +93,11 @@ class ModelWatcher:
         if torch.compiler.is_compiling():
             return
         # PyTorch has no public name for a backward pass, nor a hook for its end. DDP uses these.
-        this_pass = torch._C._current_graph_task_id()
+        this_pass = torch._C._current_graph_task_id()  # noqa: SLF001, RUF100
         if this_pass == self._pass:
             return
         self._pass = this_pass
-        at_end = torch.autograd.Variable._execution_engine.queue_callback
+        at_end = torch.autograd.Variable._execution_engine.queue_callback  # noqa: SLF001, RUF100
         # Queued twice, so that it runs after DDP's own callback has reduced the gradients.
         at_end(lambda: at_end(self._after_pass))
 
@@ -161,7 +161,7 @@ def unwrapped(model: Any) -> Any:
         if isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel):
             model = model.module
         elif hasattr(model, "_orig_mod"):
-            model = model._orig_mod
+            model = model._orig_mod  # noqa: SLF001, RUF100 - torch.compile has no public way back
         else:
             return model
 

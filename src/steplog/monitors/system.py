@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -55,8 +55,7 @@ class SystemMonitor:
         return {"process/cpu_percent": 100 * own / wall, **busy}
 
 
-@dataclass(frozen=True)
-class Memory:
+class Memory(NamedTuple):
     """Bytes in use, and how many there are."""
 
     used: int

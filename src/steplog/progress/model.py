@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from steplog.records.meaning import meaning_of
+
 _SHORTEST_WINDOW = 30.0
 _WINDOW_SHARE = 0.1
 _FEWEST_SAMPLES = 6
@@ -93,8 +95,6 @@ class Snapshot:
 
 def losses_first(metrics: Mapping[str, float]) -> dict[str, float]:
     """The order in which displays show metrics, since they may have room for only a few."""
-    from steplog.records.meaning import meaning_of  # its patterns would slow `import steplog`
-
     return dict(sorted(metrics.items(), key=lambda item: meaning_of(item[0]).role != "loss"))
 
 

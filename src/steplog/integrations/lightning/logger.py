@@ -30,7 +30,7 @@ class SteplogLogger(Integration, *bases("loggers.Logger")):  # type: ignore[misc
     @property
     def experiment(self) -> Any:
         """The same as `run`."""
-        setup = _lightning_frame("_call_setup_hook")
+        setup = _lightning_frame("_call_setup_hook", depth=1)
         if setup is None or "trainer" not in setup.f_locals:
             return self.run
         trainer, outer = setup.f_locals["trainer"], setup.f_back.f_locals if setup.f_back else {}
@@ -42,7 +42,7 @@ class SteplogLogger(Integration, *bases("loggers.Logger")):  # type: ignore[misc
     def name(self) -> str:
         """The name of the run's folder. Before the run opens, the name that was asked for."""
         saved = []
-        if _lightning_frame("_find_last_checkpoints"):  # "last" is in whichever run saved last
+        if _lightning_frame("_find_last_checkpoints", depth=4):  # in whichever run saved last
             for folder in self._lazy_run.namesakes():
                 for path in (folder / CHECKPOINTS).glob("*"):
                     with contextlib.suppress(FileNotFoundError):  # a live run deletes older ones
@@ -98,8 +98,8 @@ class SteplogLogger(Integration, *bases("loggers.Logger")):  # type: ignore[misc
     __setstate__ = moved.renaming(_handle="_lazy_run", _follower="_callback")
 
 
-def _lightning_frame(function: str) -> FrameType | None:
-    """The frame of this function of Lightning's, if it is the one that is reading a property.
+def _lightning_frame(function: str, depth: int) -> FrameType | None:
+    """The frame of this function of Lightning's, if within `depth` calls it reads a property.
 
     No public hook serves for the two things that this is used for:
 
@@ -111,7 +111,7 @@ def _lightning_frame(function: str) -> FrameType | None:
       reading `name`, which must stay the run's own for everybody else.
     """
     frame = inspect.currentframe()
-    for _ in range(4):  # a property, a subclass's, and Lightning's helper that reads it
+    for _ in range(1 + depth):
         frame = frame.f_back if frame else None
         if frame and frame.f_code.co_name == function:
             return frame

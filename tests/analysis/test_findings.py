@@ -192,6 +192,12 @@ def test_a_rate_that_jumps_above_its_peak_is_no_restart(check):
     assert [f.kind for f in check({"loss": loss, "lr": decay + [9.0] * 100})] == ["divergence"]
 
 
+def test_mse_is_a_loss_and_evaluation_is_validation(check):
+    mse, held_out = falling(), [abs(n - 6) / 4 + 1 for n in range(20)]
+    found = check({"mse": mse, "evaluation/mse": every(20, held_out)})
+    assert brief(found) == [("overfit", "warning", "evaluation/mse", 139)]
+
+
 def test_a_goal_from_define_makes_a_series_be_judged(start):
     run = start()
     for step, value in enumerate(falling()):

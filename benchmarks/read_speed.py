@@ -22,8 +22,14 @@ READERS = {
     "loop": "[json.loads(line) and None for line in open(path + '/metrics.jsonl')]",
     "steplog": "steplog.load_run(path).history()",
 }
+IMPORTS = """
+import importlib, pkgutil, polars, steplog.read
+for module in pkgutil.walk_packages(steplog.read.__path__, "steplog.read."):
+    importlib.import_module(module.name)
+steplog.load_run
+"""
 MEASURE = """
-import json, sys, threading, time, polars, psutil, steplog.read.find, steplog.read.store
+import json, sys, threading, time, psutil
 path, process, peak = sys.argv[1], psutil.Process(), [0]
 def sample():
     while True:
@@ -45,7 +51,7 @@ def write_run(folder, name, records, **config):
 
 
 def read(reader, path, cache):
-    command = [sys.executable, "-c", MEASURE.format(READERS[reader]), path]
+    command = [sys.executable, "-c", IMPORTS + MEASURE.format(READERS[reader]), path]
     return json.loads(
         subprocess.check_output(command, env=os.environ | {"STEPLOG_CACHE_DIR": cache})
     )

@@ -198,7 +198,7 @@ def _quotes_in(columns: dict[KeyPath, pl.Series], strings: list[pl.Series]) -> p
 def _sample(chunk: bytes, lines: int) -> tuple[dict[str, Any], list[KeyPath]]:
     """The schema of the common keys, and those that are seen to be null.
 
-    The schema is empty if few lines would fit it.
+    The schema is empty if most lines would not fit it.
     """
     shapes = Counter(map(_shape, _sampled(chunk)))
     flat = [(dict(_types_in(shape)), count) for shape, count in shapes.items()]
@@ -206,9 +206,10 @@ def _sample(chunk: bytes, lines: int) -> tuple[dict[str, Any], list[KeyPath]]:
     counts = Counter[KeyPath]()
     for row, count in flat:
         counts.update(dict.fromkeys(row, count))
-    common = {path for path, count in counts.items() if count > 1 and _is_plain(path)}
+    chance = 2 if shapes.total() > _SAMPLES // 2 else 1  # a rare key can be seen this often
+    common = {path for path, count in counts.items() if count > chance and _is_plain(path)}
     flat = [(row, count) for row, count in flat if common.issuperset(row)]
-    if sum(count for _, count in flat) * 4 < shapes.total():
+    if sum(count for _, count in flat) * 2 < shapes.total():
         return {}, []
     seen: dict[KeyPath, dict[type, int]] = defaultdict(dict)
     for row, count in flat:

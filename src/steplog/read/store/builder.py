@@ -99,9 +99,10 @@ class Builder:
         self._keep_if_full()
 
     def add_points(self, points: pl.DataFrame) -> None:
-        """Points in file order, one a row: INDEX, `key`, and one of `float`, `int` and `object`.
+        """Points in file order, one a row: INDEX, `key`, and the value in one of the other columns.
 
-        It suits records that have few keys in common. The caller moves `manifest.seq`.
+        Those are Int64, Float64 or String. It suits records that have few keys in common.
+        The caller moves `manifest.seq`.
         """
         index, keys = points[list(INDEX)], points["key"].cast(KEY)
         first, known = (
@@ -110,7 +111,7 @@ class Builder:
         )
         for key, seq in [row for row in first.rows() if row[1] < known.get(row[0], _INT64)]:
             self._note_key(key, seq)
-        for values in points["float", "int", "object"].get_columns():
+        for values in points.drop(*INDEX, "key").get_columns():
             if values.null_count() < points.height:
                 own = index.hstack([values.alias("0"), keys])
                 self._pending.add_long(own.filter(values.is_not_null()))

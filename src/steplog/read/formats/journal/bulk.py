@@ -162,50 +162,57 @@ def _stored(column: pl.Series) -> pl.Series:
 
 def _points(numbers: pl.Series, text: pl.Series) -> pl.DataFrame:
     """A row for each field of the lines that can be cut up."""
-    piece, pieces = pl.col("pieces").list.get, pl.col("pieces").list
-    lines = (
-        pl.DataFrame({"seq": numbers, "line": text})
-        .filter(text.str.contains(_LINE))
-        .select("seq", pieces=pl.col("line").str.split(',"'))
-        .select(
-            "seq",
-            step=piece(1).str.slice(len('step":')).cast(pl.Int64),
-            elapsed=piece(-1).str.slice(len('elapsed":')).str.head(-1).cast(pl.Float64),
-            time=_unix_time(piece(-2), len('timestamp":"')),
-            kind=piece(0).str.slice(len('{"type":"')).str.head(-1).cast(KEY),
-            field=pieces.slice(2, pieces.len() - 4),
-        )
-        .filter(pl.col("time").is_not_null(), ~pl.col("kind").is_in(RESERVED_KINDS))
-        .with_columns(train=pl.col("kind") == "train")
+    valid = text.str.contains(_LINE)
+    pieces = text.filter(valid).str.split(',"')
+    lengths, pieces = pieces.list.len(), pieces.explode()
+    ends = lengths.cum_sum()
+    starts = ends - lengths
+    envelope = {"kind": starts, "step": starts + 1, "time": ends - 2, "elapsed": ends - 1}
+    lines = pl.DataFrame({name: pieces.gather(at) for name, at in envelope.items()}).select(
+        seq=numbers.filter(valid),
+        step=pl.col("step").str.slice(len('step":')).cast(pl.Int64),
+        elapsed=pl.col("elapsed").str.slice(len('elapsed":')).str.head(-1).cast(pl.Float64),
+        time=_unix_time(pl.col("time"), len('timestamp":"')),
+        train=pl.col("kind") == '{"type":"train"',
+        kind="kind",
     )
-    points = _with_whole_media(lines.explode("field"))
-    key, value = points["field"].str.splitn('":', 2).struct.unnest().get_columns()
-    key = key.cast(KEY)
-    names = key if lines["train"].all() else _series_names(points["kind"], key)
-    points = points.with_columns(key=names, **_typed(value, points["media"]))
-    # Of two fields with one name the last counts, and the decoder sees to that.
-    odd = key.is_in(RESERVED_KEYS)
-    if points.height > lines.height:
+    is_field = pl.repeat(True, len(pieces), eager=True)
+    is_field.scatter(pl.concat(envelope.values()), False)
+    media = _join_media(pieces, is_field)
+    places = is_field.arg_true()
+    rows = ends.search_sorted(places, side="right") if len(places) > len(ends) else slice(None)
+    points = lines.drop("kind")[rows]
+    key, value = pieces.gather(places).str.splitn('":', 2).struct.unnest().get_columns()
+    names = key = key.cast(KEY)
+    odd = key.is_in(RESERVED_KEYS) | points["time"].is_null()
+    if not lines["train"].all():
+        kinds = lines["kind"].str.slice(len('{"type":"')).str.head(-1).cast(KEY)[rows]
+        names, odd = _series_names(kinds, key), odd | kinds.is_in(RESERVED_KINDS)
+    if points.height > lines.height:  # of two fields with one name, the decoder keeps the last
         pairs = points["seq"] * 2**32 + names.to_physical()
         odd |= pairs.is_duplicated() if pairs.n_unique() < len(pairs) else False
+    value = value if media is None else media.gather(places).fill_null(value)
+    points = points.with_columns(key=names, **_typed(value))
     if odd.any():
-        points = points.filter(~pl.col("seq").is_in(points["seq"].filter(odd).implode()))
-    return points.drop("kind", "field", "media")
+        return points.filter(~pl.col("seq").is_in(points["seq"].filter(odd).implode()))
+    return points
 
 
-def _with_whole_media(points: pl.DataFrame) -> pl.DataFrame:
-    """A histogram or text was split at each of its own keys. It is put together as `media`."""
-    pieces, quoted = points["field"], points["field"].str.ends_with('"').arg_true()
-    media = pl.repeat(None, points.height, dtype=pl.String, eager=True)
-    outer = pl.repeat(True, points.height, eager=True)
+def _join_media(pieces: pl.Series, is_field: pl.Series) -> pl.Series | None:
+    """Histograms and texts, which were split at their own keys, at their first pieces' places.
+
+    Their other pieces are struck from `is_field`.
+    """
+    quoted, media = (pieces.str.ends_with('"') & is_field).arg_true(), None
     for name, fields in _MEDIA.items():
         start = f'{{"_type":"{name}"'
         if len(places := quoted.filter(pieces.gather(quoted).str.ends_with(start))):
             inner = [places + 1 + number for number in range(len(fields))]
             whole = pl.concat_str(pl.lit(start), *map(pieces.gather, inner), separator=',"')
+            media = pieces.clear(len(pieces)) if media is None else media
             media.scatter(places, pl.select(whole).to_series())
-            outer.scatter(pl.concat(inner), False)
-    return points.with_columns(media=media).filter(outer)
+            is_field.scatter(pl.concat(inner), False)
+    return media
 
 
 def _series_names(kinds: pl.Series, keys: pl.Series) -> pl.Series:
@@ -216,15 +223,17 @@ def _series_names(kinds: pl.Series, keys: pl.Series) -> pl.Series:
     return pairs.join(known, on=["kind", "key"], maintain_order="left")["name"]
 
 
-def _typed(value: pl.Series, media: pl.Series) -> dict[str, pl.Expr]:
-    """JSON values as the columns float, int and object."""
+def _typed(value: pl.Series) -> dict[str, pl.Expr | pl.Series]:
+    """JSON values as those of the columns float, int and object that they need."""
     number, whole = value.cast(pl.Float64, strict=False), value.cast(pl.Int64, strict=False)
-    truth = pl.when(value == "true").then(1).when(value == "false").then(0)
-    return {
-        "float": pl.when(whole.is_null()).then(number),
-        "int": pl.coalesce(whole, truth),
-        "object": pl.when(value.str.starts_with('"')).then(value).otherwise(media),
-    }
+    typed: dict[str, pl.Expr | pl.Series] = {"float": number}
+    if whole.null_count() < len(whole):
+        typed = {"float": pl.when(whole.is_null()).then(number), "int": whole}
+    if number.has_nulls():
+        truth = pl.when(value == "true").then(1).when(value == "false").then(0)
+        typed["int"] = pl.coalesce(whole, truth)
+        typed["object"] = pl.when(number.is_null() & truth.is_null()).then(value)
+    return typed
 
 
 def _unix_time(text: pl.Expr, start: int = 0) -> pl.Expr:

@@ -30,6 +30,7 @@ _SAVE_EVERY = 2**18  # bytes of growth, for a store that is refreshed again and 
 _SMALL_PART = PART_BYTES // 2  # one below this is still merged with others, and stays in memory
 _MOST_LOADED = 2**27  # bytes of points that are fetched ahead or kept for the next query
 _AHEAD = 8
+_SHORT_SERIES = 10_000
 _ORPHAN_SECONDS = 600  # until then, an unlisted file may be one that another process is to list
 _WINDOW, _WINDOWS = 1024, 8
 _META = "points.json"
@@ -92,10 +93,10 @@ class Store:
         pieces = [table.points(key) for table in tables]
         if not pieces:
             return pl.DataFrame(schema={**INDEX, "value": pl.Float64})
-        if key not in self.manifest.objects:
-            return _in_order(pl.concat(pieces, how="vertical_relaxed") if pieces[1:] else pieces[0])
-        empty = pl.DataFrame(schema={**INDEX, "value": pl.Int64, "object": pl.String})
-        return _in_order(pl.concat([empty, *pieces], how="diagonal_relaxed"))
+        if key in self.manifest.objects:
+            empty = pl.DataFrame(schema={**INDEX, "value": pl.Int64, "object": pl.String})
+            pieces = [pl.concat([empty, *pieces], how="diagonal_relaxed")]
+        return _in_order(_joined(pieces))
 
     def _load(self, key: str) -> None:
         """Fetch a key. The more have been asked for, the more of the next ones come along."""
@@ -256,6 +257,16 @@ def _table(folder: Path, keys: list[str], name: str, numbers: list[int], **own: 
 
 def _size(part: Iterable[Table]) -> int:
     return sum(table.size for table in part)
+
+
+def _joined(pieces: list[pl.DataFrame]) -> pl.DataFrame:
+    """A series' pieces as one. Integers beside floats become floats."""
+    if len(pieces) == 1:
+        return pieces[0]
+    if len({piece.to_series(-1).dtype for piece in pieces}) > 1:
+        pieces = [piece.with_columns(piece["value"].cast(pl.Float64)) for piece in pieces]
+    # Short pieces slow down all that follows, and long ones share their index with other series.
+    return pl.concat(pieces, rechunk=sum(map(len, pieces)) < _SHORT_SERIES)
 
 
 def _in_order(points: pl.DataFrame) -> pl.DataFrame:

@@ -113,7 +113,7 @@ class Builder:
             self._note_key(key, seq)
         for values in points.drop(*INDEX, "key").get_columns():
             if values.null_count() < points.height:
-                own = index.hstack([values.alias("0"), keys])
+                own = index.hstack([values, keys])
                 self._pending.add_long(own.filter(values.is_not_null()))
         self._keep_if_full()
 
@@ -195,7 +195,7 @@ class Builder:
                 self._add_wide(_index(index), dense)
         for kind, own in points.items():
             *index, values, keys = zip(*own, strict=True)
-            named = [pl.Series("0", values, _TYPES[kind]), pl.Series("key", keys, KEY)]
+            named = [pl.Series("value", values, _TYPES[kind]), pl.Series("key", keys, KEY)]
             self._pending.add_long(pl.DataFrame([*_index(index), *named]))
 
     def _add_cells(

@@ -5,8 +5,8 @@ whether the record's kind was `train`. Values are Int64, Float64, or String for 
 object, which is any value that is no number.
 
 Keys that are logged together make a wide table, with a row for each record and the columns "0",
-"1" and so on. All others go to a long table for their type, with a row for each point, the one
-column "0", and each key's rows side by side. Either way a key is read without the rest.
+"1" and so on. All others go to a long table for their type, with a row for each point, a column
+`value` or `object`, and each key's rows side by side. Either way a key is read without the rest.
 """
 
 import contextlib
@@ -107,7 +107,7 @@ class Table:
         for place, kind in enumerate(self.frame.dtypes[len(INDEX) :]):
             if kind != pl.String:
                 continue
-            texts = self.frame[str(place)]
+            texts = self.frame.to_series(len(INDEX) + place)
             if self.counts is None:
                 keys, rows = [self.keys[place]], texts.is_not_null().arg_true().tail(1)
             else:
@@ -160,12 +160,10 @@ class Table:
         return runs
 
     def _cut(self, frame: pl.DataFrame, place: int, start: int = 0) -> pl.DataFrame:
-        if self.counts is None:
-            rows = self.records.hstack([frame.get_column(str(place))])
-        else:
-            rows = frame.slice(self._starts[place] - start, self.counts[place])
-        values = rows.to_series(len(INDEX))
-        rows.columns = [*INDEX, "object" if values.dtype == pl.String else "value"]
+        if self.counts is not None:
+            return frame.slice(self._starts[place] - start, self.counts[place])
+        values = frame.get_column(str(place))
+        rows = self.records.hstack([values.alias(_value_name(values))])
         return rows.filter(values.is_not_null()) if values.has_nulls() else rows
 
     def _read(self, columns: list[str] | None = None, rows: slice = slice(None)) -> pl.DataFrame:
@@ -194,9 +192,11 @@ class Pending:
         self.size += int(frame.estimated_size())
 
     def add_long(self, frame: pl.DataFrame) -> None:
-        """INDEX, "0" and `key`."""
+        """INDEX, the values under any name, and `key`."""
         if frame.height:
-            self._long[frame["0"].dtype].append(frame)
+            values = frame.to_series(len(INDEX))
+            frame.columns = [*INDEX, _value_name(values), "key"]
+            self._long[values.dtype].append(frame)
             self.size += int(frame.estimated_size())
 
     def add_table(self, table: Table) -> None:
@@ -221,7 +221,7 @@ class Pending:
                     self.add_long(points)
         for frames in self._long.values():
             points = pl.concat(frames, rechunk=True)
-            if points["0"].dtype == pl.String and not points["seq"].is_sorted():
+            if "object" in points.columns and not points["seq"].is_sorted():
                 points = points.sort("seq")  # for `last_objects`
             groups = points.with_row_index().group_by("key", maintain_order=True).agg("index")
             frame = points.drop("key")[groups["index"].explode()]
@@ -232,6 +232,10 @@ class Pending:
         return tables
 
 
+def _value_name(values: pl.Series) -> str:
+    return "object" if values.dtype == pl.String else "value"
+
+
 def _melted(keys: Sequence[str], frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """A wide table's points, as a long one for each type."""
     columns = frame.get_columns()
@@ -240,7 +244,7 @@ def _melted(keys: Sequence[str], frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
     for key, column in zip(keys, columns[len(INDEX) :], strict=True):
         by_type[column.dtype][key] = column
     for own in by_type.values():
-        values = pl.concat(own.values(), rechunk=True).alias("0")
+        values = pl.concat(own.values(), rechunk=True).alias("value")
         cells = values.is_not_null().arg_true()
         names = pl.Series("key", list(own), KEY).gather(cells // frame.height)
         yield index[cells % frame.height].hstack([values.drop_nulls(), names])

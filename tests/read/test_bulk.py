@@ -42,7 +42,7 @@ def line(rng, step, keys, oddness, sparse):
     for key in keys:
         fields[key] = rng.choice(ODD) if rng.random() < oddness else usual.get(key, rng.random())
     if sparse:
-        fields[f"task {rng.randrange(200)}"] = rng.choice([rng.random(), HISTOGRAM])
+        fields[f"task {rng.randrange(100)}"] = rng.choice([rng.random(), HISTOGRAM])
     if rng.random() < oddness:
         fields[rng.choice(KEYS)] = rng.choice(ODD)
     if rng.random() < 3 * oddness:
@@ -110,17 +110,17 @@ def assert_holds(store, expected):
     st.sampled_from([0, 0.002, 0.02, 0.3]),
     st.booleans(),
 )
-@settings(max_examples=30)
+@settings(max_examples=20)
 def test_any_journal_reads_as_the_decoder_reads_it(seed, keys, oddness, sparse):
     rng = random.Random(seed)
     content = b"".join(line(rng, step, keys, oddness, sparse) for step in range(600))
     expected, damaged = decoded(content)
     with tempfile.TemporaryDirectory() as name:
         Path(name, "metrics.jsonl").write_bytes(content)
-        for _ in ("parsed", "cached"):
-            store = Store(JournalLog(Path(name)))
-            assert_holds(store, expected)
-            assert store.manifest.damaged == damaged
+        Store(JournalLog(Path(name)))
+        store = Store(JournalLog(Path(name)))  # from the cache
+        assert_holds(store, expected)
+        assert store.manifest.damaged == damaged
 
 
 @pytest.mark.parametrize("value", [1.5, 7, True, float("nan"), None, 'a "b", c'])

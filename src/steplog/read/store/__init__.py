@@ -77,11 +77,6 @@ class Store:
         keys = (key for key in sorted(first_seen, key=first_seen.__getitem__) if key in objects)
         return {key: objects[key][1] for key in keys}
 
-    def long(self) -> pl.DataFrame:
-        """`object_types`, as the columns `key` and `object`."""
-        rows = [(k, orjson.dumps({"_type": t}).decode()) for k, t in self.object_types().items()]
-        return pl.DataFrame(rows, schema={"key": pl.String, "object": pl.String}, orient="row")
-
     def _tables(self) -> Iterator[Table]:
         return (table for part in self._parts for table in part)
 
@@ -94,8 +89,7 @@ class Store:
         if not pieces:
             return pl.DataFrame(schema={**INDEX, "value": pl.Float64})
         if key in self.manifest.objects:
-            empty = pl.DataFrame(schema={**INDEX, "value": pl.Int64, "object": pl.String})
-            pieces = [pl.concat([empty, *pieces], how="diagonal_relaxed")]
+            pieces = list(map(_with_both_columns, pieces))
         return _in_order(_joined(pieces))
 
     def _load(self, key: str) -> None:
@@ -259,11 +253,19 @@ def _size(part: Iterable[Table]) -> int:
     return sum(table.size for table in part)
 
 
+def _with_both_columns(piece: pl.DataFrame) -> pl.DataFrame:
+    """`value` and `object`, of which a table has one."""
+    *index, own = piece.get_columns()
+    if own.name == "value":
+        return piece.hstack([pl.Series("object", dtype=pl.String).clear(piece.height)])
+    return pl.DataFrame([*index, pl.Series("value", dtype=pl.Int64).clear(piece.height), own])
+
+
 def _joined(pieces: list[pl.DataFrame]) -> pl.DataFrame:
     """A series' pieces as one. Integers beside floats become floats."""
     if len(pieces) == 1:
         return pieces[0]
-    if len({piece.to_series(-1).dtype for piece in pieces}) > 1:
+    if len({piece.to_series(len(INDEX)).dtype for piece in pieces}) > 1:
         pieces = [piece.with_columns(piece["value"].cast(pl.Float64)) for piece in pieces]
     # Short pieces slow down all that follows, and long ones share their index with other series.
     return pl.concat(pieces, rechunk=sum(map(len, pieces)) < _SHORT_SERIES)

@@ -211,7 +211,8 @@ class Pending:
     def tables(self) -> list[Table]:
         """The part. Nothing can be added afterwards."""
         tables: list[Table] = []
-        shapes = [(keys, pl.concat(frames)) for (keys, _), frames in self._wide.items()]
+        # In one piece: polars copies a whole series if its columns are in pieces that differ.
+        shapes = [(keys, pl.concat(own).rechunk()) for (keys, _), own in self._wide.items()]
         for keys, frame in sorted(shapes, key=lambda shape: -len(shape[0]) * shape[1].height):
             pays = len(keys) > 1 and (len(keys) <= _FEW_KEYS or frame.height >= _FEWEST_ROWS)
             if pays and len(tables) < MOST_WIDE:

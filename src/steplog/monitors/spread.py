@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from steplog.records.histogram import Histogram
+from steplog.records.histogram import Histogram, stored_histogram
 
 BINS = 32
 _CHUNK = 2**22  # elements at a time, which bounds the memory that a measurement takes
@@ -53,4 +53,4 @@ def read(row: Sequence[float]) -> tuple[float, Histogram]:
         counts, edges = [sum(counts)], [low, low] if low == high else [0.0, 0.0]
     fields = {"counts": counts, "edges": sorted(edges), "nonfinite": int(nonfinite)}
     sums = {"sum": total, "sum_squares": finite_squares}
-    return math.sqrt(squares), Histogram._stored(fields | sums)
+    return math.sqrt(squares), stored_histogram(fields | sums)

@@ -12,6 +12,11 @@ from steplog.records.errors import SteplogError
 
 MAX_BINS = 4096
 _LARGEST = sys.float_info.max
+_FIELDS = ("counts", "edges", "sum", "sum_squares", "nonfinite")
+
+
+class _Counted(dict[str, Any]):
+    """A histogram's fields, which stand in place of values that were counted elsewhere."""
 
 
 class Histogram:
@@ -27,21 +32,16 @@ class Histogram:
     ) -> None:
         self._source = (values, bins, counts, edges)
 
-    @classmethod
-    def _stored(cls, fields: Mapping[str, Any]) -> "Histogram":
-        histogram = cls()
-        names = ("counts", "edges", "sum", "sum_squares", "nonfinite")
-        histogram._fields = _finite({name: fields[name] for name in names})
-        return histogram
-
-    def _fresh(self) -> "Histogram":
-        values, bins, counts, edges = self._source
-        stored = values is None and counts is None
-        return self if stored else Histogram(values, bins, counts=counts, edges=edges)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._source[0] is None and self._source[2] is None and "_fields" in state:
+            self._source = (_Counted(state["_fields"]), 0, None, None)  # as a release read it
 
     @cached_property
     def _fields(self) -> dict[str, Any]:
         values, bins, counts, edges = self._source
+        if isinstance(values, _Counted):
+            return values
         if (values is None) == (counts is None or edges is None):
             raise SteplogError("a histogram takes either values, or counts and edges")
         return _finite(_from_bins(counts, edges) if values is None else _from_values(values, bins))
@@ -70,6 +70,17 @@ class Histogram:
     def nonfinite(self) -> int:
         """How many values were NaN or infinite."""
         return int(self._fields["nonfinite"])
+
+
+def histogram_fields(histogram: Histogram, save: object = None) -> dict[str, Any]:
+    """Its counts, edges and totals, as they stand in a journal line."""
+    fields = {name: getattr(histogram, name) for name in _FIELDS}
+    return fields | {"counts": list(histogram.counts), "edges": list(histogram.edges)}
+
+
+def stored_histogram(fields: Mapping[str, Any], find: object = None) -> Histogram:
+    """The histogram that has exactly these `histogram_fields`."""
+    return Histogram(_Counted(_finite({name: fields[name] for name in _FIELDS})))
 
 
 def merge_bins(

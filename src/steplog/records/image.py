@@ -3,12 +3,14 @@
 import io
 import os
 import sys
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from steplog.records.arrays import as_numpy, is_tensor
 from steplog.records.errors import SteplogError, require
+from steplog.records.plain import clean_text
 
 SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpg", b"GIF8": "gif"}
 _CHANNELS = (1, 3, 4)
@@ -28,15 +30,6 @@ class Image:
     def __init__(self, data: Any, caption: str | None = None) -> None:
         self._data = data
         self.caption = caption
-
-    @classmethod
-    def _stored(cls, file: Path | bytes, caption: str | None, size: tuple[int, int]) -> "Image":
-        image = cls(file, caption)
-        image.size = size
-        return image
-
-    def _fresh(self) -> "Image":
-        return Image(self._data, self.caption)
 
     @cached_property
     def encoded(self) -> bytes:
@@ -67,6 +60,24 @@ class Image:
     def __repr__(self) -> str:
         source = str(self._data) if isinstance(self._data, str | Path) else type(self._data)
         return f"Image({source!r})"
+
+
+def stored_image(file: Path | bytes, caption: str | None, size: tuple[int, int]) -> Image:
+    """An image whose size is known, so that it can be read without PIL."""
+    image = Image(file, caption)
+    image.size = size
+    return image
+
+
+def pack(image: Image, save: Callable[[bytes, str], str]) -> dict[str, Any]:
+    width, height = image.size
+    caption = {} if image.caption is None else {"caption": clean_text(str(image.caption))}
+    return {"path": save(image.encoded, image.format), "width": width, "height": height, **caption}
+
+
+def unpack(fields: Mapping[str, Any], find: Callable[[str], Path | bytes]) -> Image:
+    size = fields.get("width", 0), fields.get("height", 0)
+    return stored_image(find(fields["path"]), fields.get("caption"), size)
 
 
 def _as_pil(data: Any) -> Any:

@@ -1,6 +1,6 @@
 """The Text and Table values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from steplog.records.errors import SteplogError
-from steplog.records.plain import Plain, key_text
+from steplog.records.plain import Plain, clean_text, key_text
 
 MAX_TABLE_BYTES = 64 * 2**20
 
@@ -19,6 +19,13 @@ class Text:
     """A passage to log, such as a generated sample. It is shown as it is, never as markup."""
 
     text: str
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """The file of a table that was logged, which stands in place of its rows."""
+
+    file: Path | bytes
 
 
 class Table:
@@ -31,16 +38,7 @@ class Table:
 
     def __init__(self, rows: Any, columns: Sequence[str] | None = None) -> None:
         self._source = (rows, columns)
-        self._file: Path | bytes | None = None
-
-    @classmethod
-    def _stored(cls, file: Path | bytes) -> "Table":
-        table = cls(())
-        table._file = file
-        return table
-
-    def _fresh(self) -> "Table":
-        return Table(*self._source) if self._file is None else self
+        self._file = rows.file if isinstance(rows, _Stored) else None
 
     @cached_property
     def _content(self) -> dict[str, Any]:
@@ -68,6 +66,22 @@ class Table:
     def rows(self) -> tuple[tuple[Any, ...], ...]:
         """The cells, as JSON data."""
         return tuple(map(tuple, self._content["rows"]))
+
+
+def pack_text(text: Text, save: object) -> dict[str, Any]:
+    return {"text": clean_text(str(text.text))}
+
+
+def unpack_text(fields: Mapping[str, Any], find: object) -> Text:
+    return Text(fields["text"])
+
+
+def pack_table(table: Table, save: Callable[[bytes, str], str]) -> dict[str, Any]:
+    return {"path": save(orjson.dumps({"columns": table.columns, "rows": table.rows}), "json")}
+
+
+def unpack_table(fields: Mapping[str, Any], find: Callable[[str], Path | bytes]) -> Table:
+    return Table(_Stored(find(fields["path"])))
 
 
 def _as_grid(data: Any, columns: Any) -> tuple[list[Any], list[list[Any]]]:

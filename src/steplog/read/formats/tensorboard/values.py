@@ -6,8 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from steplog.codecs import tfevents
-from steplog.records.histogram import MAX_BINS, Histogram, merge_bins
-from steplog.records.image import Image
+from steplog.records.histogram import (
+    MAX_BINS,
+    Histogram,
+    histogram_fields,
+    merge_bins,
+    stored_histogram,
+)
+from steplog.records.image import Image, stored_image
 from steplog.records.text import Table, Text
 
 _STRING, _BFLOAT16, _HALF = 7, 14, 19
@@ -63,10 +69,10 @@ def media(value: Any, kind: str, item: int) -> Image | Histogram | Text | Table:
     if kind == "histogram":
         return _old_histogram(value.histo) if value.HasField("histo") else _histogram(value.tensor)
     if value.HasField("image"):
-        return Image._stored(value.image.encoded, None, (value.image.width, value.image.height))
+        return stored_image(value.image.encoded, None, (value.image.width, value.image.height))
     strings = value.tensor.string_val
     if kind == "image":
-        return Image._stored(strings[_SIZE_FIELDS + item], None, (int(strings[0]), int(strings[1])))
+        return stored_image(strings[_SIZE_FIELDS + item], None, (int(strings[0]), int(strings[1])))
     texts, dims = [string.decode(errors="replace") for string in strings], value.tensor.shape.dim
     if len(dims) == 2 and texts and (width := dims[1].size) > 0 and not len(texts) % width:
         rows = [texts[start : start + width] for start in range(0, len(texts), width)]
@@ -125,10 +131,10 @@ def _old_histogram(histo: Any) -> Histogram:
     used = [place for place, (_, count) in enumerate(bins) if count]
     bins = bins[used[0] : used[-1] + 1] if used else [(histo.min, 0.0)]
     edges = [histo.min, *(min(max(limit, histo.min), histo.max) for limit, _ in bins)]
-    fields = _from_bins([count for _, count in bins], edges)._fields
-    return Histogram._stored(fields | {"sum": histo.sum, "sum_squares": histo.sum_squares})
+    fields = histogram_fields(_from_bins([count for _, count in bins], edges))
+    return stored_histogram(fields | {"sum": histo.sum, "sum_squares": histo.sum_squares})
 
 
 def _from_bins(counts: Sequence[float], edges: Sequence[float]) -> Histogram:
     counts, edges = merge_bins(counts, edges, MAX_BINS)
-    return Histogram._stored(Histogram(counts=counts, edges=edges)._fields)
+    return stored_histogram(histogram_fields(Histogram(counts=counts, edges=edges)))

@@ -8,7 +8,6 @@ from support import python
 
 from steplog import compat
 from steplog.compat import write_queue
-from steplog.records.warnings import Warnings
 
 
 def test_it_writes_straight_into_both_folders(tmp_path, monkeypatch):
@@ -89,7 +88,7 @@ def test_a_slow_destination_slows_the_caller_and_loses_nothing():
         time.sleep(0.002)
         written.extend(items)
 
-    slow = write_queue.WriteQueue("slow", write, lambda state: None, Warnings())
+    slow = write_queue.WriteQueue("slow", write, batch=1)
     for item in range(100):
         slow.put(item, write_queue.CAPACITY // 4)
         assert item - len(written) < 4
@@ -100,9 +99,7 @@ def test_a_slow_destination_slows_the_caller_and_loses_nothing():
 def test_a_stuck_destination_drops_records_and_counts_them(monkeypatch, warnings):
     monkeypatch.setattr(write_queue, "STUCK_AFTER", 0.1)
     gate = threading.Event()
-    stuck = write_queue.WriteQueue(
-        "stuck", lambda items: gate.wait(), lambda state: None, Warnings()
-    )
+    stuck = write_queue.WriteQueue("stuck", lambda items: gate.wait(), batch=1)
     for item in range(100):
         stuck.put(item, write_queue.CAPACITY // 4)
     stuck.close()

@@ -1,10 +1,10 @@
 """DLLogger: a Lightning logger in NVIDIA's format."""
 
-import functools
 import math
 import os
 import time
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,7 @@ class DLLogger(*bases("loggers.Logger")):  # type: ignore[misc]
         self._file = Path(json_file).expanduser().absolute() if json_file else None
         self._started = time.time()
         self._warnings = Warnings()
-        self._queue: WriteQueue[str] | None = None
+        self._queue: WriteQueue[bytes] | None = None
         if not on_rank0():
             return
         if self._file:
@@ -57,7 +57,7 @@ class DLLogger(*bases("loggers.Logger")):  # type: ignore[misc]
             whole, torn = files.torn_tail(self._file)
             if torn:
                 os.truncate(self._file, whole)
-            _append(self._file, [])
+            files.append_whole(self._file, b"")
         elif not stdout:
             self._warn("it has neither stdout nor a json_file, and logs nothing")
 
@@ -83,7 +83,7 @@ class DLLogger(*bases("loggers.Logger")):  # type: ignore[misc]
 
     def save(self) -> None:
         """Wait until the records are with the operating system, unless the disk is stuck."""
-        if self._queue and not self._queue.stuck:
+        if self._queue:
             self._queue.flush()
 
     def finalize(self, status: str) -> None:
@@ -112,22 +112,13 @@ class DLLogger(*bases("loggers.Logger")):  # type: ignore[misc]
             console.write(console_line(now, step, data, {}), "stdout")
         if data and self._file:
             if not (self._queue and self._queue.is_open):  # a fork leaves its copy closed
-                send = functools.partial(_append, self._file)
-                name = f"DLLogger's {self._file}"
-                self._queue = WriteQueue(name, send, lambda state: None, self._warnings, batch=256)
-            line = log_line(now, now - self._started, step, data)
+                self._queue = WriteQueue(f"DLLogger's {self._file}", partial(_append, self._file))
+            line = log_line(now, now - self._started, step, data).encode()
             self._queue.put(line, len(line))
 
     def _warn(self, message: str) -> None:
         self._warnings.report(message, f"DLLogger: {message}")
 
 
-def _append(path: Path, lines: list[str]) -> None:
-    with path.open("ab", buffering=0) as file:
-        before, data = file.tell(), "".join(lines).encode()
-        try:
-            while data:
-                data = data[file.write(data) :]
-        except OSError:
-            file.truncate(before)  # all of them are written again
-            raise
+def _append(path: Path, lines: list[bytes]) -> None:
+    files.append_whole(path, b"".join(lines))

@@ -34,10 +34,7 @@ class EventWriter:
                 folder.start(replace=False)
             folder.append(b"".join(events))
 
-        name = f"TensorBoard in {self.log_dir}"
-        self._queue = WriteQueue(
-            name, write, lambda state: folder.close(), self._warnings, batch=256
-        )
+        self._queue = WriteQueue(f"TensorBoard in {self.log_dir}", write, lambda _: folder.close())
 
     __setstate__ = moved.renaming(_problems="_warnings", _pump="_queue")
 
@@ -65,7 +62,7 @@ class EventWriter:
 
         As in SummaryWriter, an array that is not uint8 is taken to be in 0..1, and is clipped.
         """
-        self._add(tag, lambda: _clipped_image(img_tensor, dataformats), global_step, walltime)
+        self._add(tag, lambda: _as_image(img_tensor, dataformats), global_step, walltime)
 
     def add_histogram(
         self,
@@ -117,9 +114,12 @@ class EventWriter:
         self._warnings.report(message, message)
 
 
-def _clipped_image(data: Any, layout: str | None) -> Image:
-    if not (arrays.is_array(data) or isinstance(data, list | tuple)):
-        return as_image(data, layout)
+def _as_image(data: Any, layout: str | None) -> Image:
+    """An Image whose axes are named by `layout`, such as "NCHW". A batch goes side by side."""
+    if isinstance(data, Image):
+        return data
+    if not (layout or arrays.is_array(data) or isinstance(data, list | tuple)):
+        return Image(data)
     array = arrays.as_numpy(data)
     # Where both ends could be channels, a tensor has them first. Its array would not.
     first = array.ndim >= 3 and array.shape[:-3] in ((), (1,)) and array.shape[-3] in (1, 3, 4)
@@ -129,14 +129,9 @@ def _clipped_image(data: Any, layout: str | None) -> Image:
         scaled = array.clip(0, 1).astype("float32") * 255
         scaled[scaled != scaled] = 0  # NaN has no integer
         array = scaled.astype("uint8")
-    return as_image(array, layout)
-
-
-def as_image(data: Any, layout: str | None = None) -> Image:
-    """An Image whose axes are named by `layout`, such as "NCHW". A batch goes side by side."""
-    if isinstance(data, Image) or layout is None:
-        return data if isinstance(data, Image) else Image(data)
-    array, layout = arrays.as_numpy(data), layout.upper()
+    if layout is None:
+        return Image(array)
+    layout = layout.upper()
     for axis in "NC":
         if axis not in layout:
             array, layout = array[None], axis + layout

@@ -7,7 +7,6 @@ import time
 from collections.abc import Mapping
 from numbers import Integral, Real
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Self
 
 from steplog import moved
@@ -151,12 +150,7 @@ class MetricsLogger:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._writing.close(error)
 
     def __getstate__(self) -> dict[str, Any]:

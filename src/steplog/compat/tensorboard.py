@@ -1,6 +1,5 @@
 """The two TensorBoard drop-ins: an experiment logger, and TBWriter, which writes to two folders."""
 
-import functools
 import math
 import os
 from collections.abc import Mapping
@@ -61,9 +60,22 @@ class TensorBoardLogger(ExperimentLogger):
 
     def watch_model(self, model: Any) -> None:
         """Histograms of parameters and gradients on every 100th training step."""
+        last_step: int | None = None
+        last_count = 0
+
+        def write(measured: Pending, count: int) -> None:
+            # Each measurement gets a step of its own, however rarely the user logs.
+            nonlocal last_step, last_count
+            step = max(as_step(self._step), (last_step or 0) + max(0, count - last_count))
+            # The first backward pass and the optimizer's first step are one training step.
+            if self.writer and step != last_step:
+                for tag, value in measured.rest(measured.transfer.values()).items():
+                    if isinstance(value, Histogram):
+                        self.writer.add_histogram(tag, value, step)
+            last_step, last_count = step, count
+
         if self._watch and self.writer:
-            emit = functools.partial(self._histograms, _HistogramSteps())
-            self._watchers.append(ModelWatcher(model, emit, self._warnings))
+            self._watchers.append(ModelWatcher(model, write, self._warnings))
 
     def close(self) -> None:
         while self._watchers:
@@ -74,30 +86,6 @@ class TensorBoardLogger(ExperimentLogger):
     def _writer_at(self, step: Any) -> EventWriter | None:
         self._step = self._step if step is None else step
         return self.writer if on_rank0() else None
-
-    def _histograms(self, places: "_HistogramSteps", measured: Pending, steps: int) -> None:
-        if not self.writer or (step := places.next(as_step(self._step), steps)) is None:
-            return
-        for tag, value in measured.rest(measured.transfer.values()).items():
-            if isinstance(value, Histogram):
-                self.writer.add_histogram(tag, value, step)
-
-
-class _HistogramSteps:
-    """Gives each measurement of one model a step of its own, however rarely the user logs."""
-
-    def __init__(self) -> None:
-        self._step: int | None = None
-        self._count = 0
-
-    def next(self, logged: int, count: int) -> int | None:
-        """The last `logged` step, or the previous place plus the training steps since then."""
-        passed, self._count = max(0, count - self._count), count
-        step = max(logged, (self._step or 0) + passed)
-        if step == self._step:  # the first backward pass, and then the optimizer's first step
-            return None
-        self._step = step
-        return step
 
 
 def resolve_log_dirs(fallback_dir: _Folder = None) -> list[str]:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from steplog import moved
-from steplog.compat.event_writer import as_image
 from steplog.compat.experiment import ExperimentLogger, on_rank0
 from steplog.compat.write_queue import WriteQueue
 from steplog.journal import files
@@ -15,12 +14,12 @@ from steplog.records import arrays
 from steplog.records.config import capture_config
 from steplog.records.errors import MissingExtraError, describe, require
 from steplog.records.histogram import Histogram
+from steplog.records.image import Image
 from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.plain import key_text
 from steplog.records.redact import Redactor
 from steplog.records.values import as_step
 from steplog.records.warnings import Warnings
-from steplog.run import exits
 from steplog.sinks.wandb import options, rows
 from steplog.sinks.wandb.sink import exit_code
 
@@ -57,10 +56,7 @@ class WandBLogger(ExperimentLogger):
         self._redact(arguments)
         run = wandb.init(**arguments)
         write = _History(run, self._warn).write
-        self._queue = WriteQueue(
-            "W&B", write, lambda state: run.finish(exit_code(state)), self._warnings
-        )
-        exits.register_last()
+        self._queue = WriteQueue("W&B", write, lambda state: run.finish(exit_code(state)), batch=1)
 
     __setstate__ = moved.renaming(_problems="_warnings", _pump="_queue")
 
@@ -75,8 +71,8 @@ class WandBLogger(ExperimentLogger):
         self.log({tag: value}, step)
 
     def log_image(self, tag: str, value: Any, step: int) -> None:
-        is_wandbs = type(value).__module__.startswith("wandb")
-        self.log({tag: value if is_wandbs else as_image(value)}, step)
+        is_image = isinstance(value, Image) or type(value).__module__.startswith("wandb")
+        self.log({tag: value if is_image else Image(value)}, step)
 
     def log(self, data: Mapping[str, Any], step: int) -> None:
         """Numbers, tensors and W&B's own objects. The step may go back, as after a restart."""
@@ -94,8 +90,7 @@ class WandBLogger(ExperimentLogger):
                 self._warn(f"{key or 'the step'!r} is left out ({describe(error)})")
         self._queue.put((axis, values), _ROW_BYTES)
         # The caller may use wandb.log or wandb.finish next, so the row must be there first.
-        if not self._queue.stuck:
-            self._queue.flush()
+        self._queue.flush()
 
     def watch_model(self, model: Any) -> None:
         if self._watch and self._queue:

@@ -28,16 +28,15 @@ class WriteQueue(Generic[T]):
         self,
         name: str,
         write: Callable[[list[T]], None],
-        close: Callable[[str], None],
-        warnings: Warnings,
-        batch: int = 1,
+        close: Callable[[str], None] = lambda state: None,
+        batch: int = 256,
     ) -> None:
         self._name, self._write, self._close, self._batch = name, write, close, batch
-        self._warnings = warnings
+        self._warnings = Warnings()
         self._queue: deque[tuple[T, int]] = deque()
         self._put = self._taken = 0  # sizes; each is changed on one side only
         self._moved_at = time.monotonic()
-        self._worker = Worker(name, self._tick, warnings)
+        self._worker = Worker(name, self._tick, self._warnings)
         self.is_open = True
         self.dropped = 0
         self._worker.start()
@@ -51,7 +50,7 @@ class WriteQueue(Generic[T]):
         if not self._queue:
             self._moved_at = time.monotonic()
         while self._queue and self._put - self._taken + size > CAPACITY:
-            if self.stuck:
+            if self._is_stuck():
                 self.dropped += 1
                 self._warnings.report("stuck", f"{self._name} is stuck; dropping records")
                 return
@@ -60,20 +59,17 @@ class WriteQueue(Generic[T]):
         self._put += size
         self._queue.append((item, size))
 
-    @property
-    def stuck(self) -> bool:
+    def _is_stuck(self) -> bool:
         """Whether items have waited for a while and none was written."""
         return bool(self._queue) and time.monotonic() - self._moved_at > STUCK_AFTER
 
-    def flush(self) -> bool:
+    def flush(self) -> None:
         """Wait until the queue is written, unless the destination fails or is stuck."""
-        if not (self.is_open and self._queue):
-            return not self._queue
-        promise = self._worker.submit(self._drain)
-        while (done := promise.wait(self._moved_at + STUCK_AFTER)) is None and not self.stuck:
-            if not self._queue:
-                return True
-        return bool(done)
+        promise = None
+        while self.is_open and self._queue and not self._is_stuck():
+            promise = promise or self._worker.submit(self._drain)
+            if promise.wait(self._moved_at + STUCK_AFTER) is not None:
+                return
 
     def close(self, error: BaseException | None = None) -> None:
         """Write the rest, close the destination, and say what was lost."""
@@ -88,7 +84,7 @@ class WriteQueue(Generic[T]):
         self.is_open = False
         exits.forget(self)
         closed = self._worker.submit(last, last=True)
-        if closed.wait(time.monotonic() + (0 if self.stuck else _TIMEOUT)) is None:
+        if closed.wait(time.monotonic() + (0 if self._is_stuck() else _TIMEOUT)) is None:
             self._warnings.report("unclosed", f"{self._name} did not close in time")
         if lost := self.dropped + len(self._queue):
             self._warnings.report("lost", f"{self._name} dropped {lost:,} records")
@@ -120,8 +116,6 @@ class WriteQueue(Generic[T]):
 
 
 def closed_copy(name: str) -> WriteQueue[Any]:
-    copy: WriteQueue[Any] = WriteQueue(
-        f"a copy of {name}", lambda items: None, lambda state: None, Warnings()
-    )
+    copy: WriteQueue[Any] = WriteQueue(f"a copy of {name}", lambda items: None)
     copy.close()
     return copy

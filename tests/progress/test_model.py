@@ -1,8 +1,7 @@
 import pytest
 
 from steplog.progress import text
-from steplog.progress.bar import as_rows
-from steplog.progress.display import Printed, as_block, as_line
+from steplog.progress.display import Printed, as_block, as_line, as_rows
 from steplog.progress.model import Count, Rate, Snapshot
 from steplog.progress.state import ProgressState
 

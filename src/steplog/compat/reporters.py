@@ -14,7 +14,6 @@ from steplog.integrations.lightning.position import Loop
 from steplog.integrations.lightning.progress import ProgressBase
 from steplog.monitors import gpu
 from steplog.progress import console
-from steplog.progress.bar import in_notebook
 from steplog.progress.display import Pace
 from steplog.progress.model import Count
 from steplog.records.errors import printable
@@ -132,7 +131,7 @@ class LiveLine:
     @property
     def possible(self) -> bool:
         """Whether stdout acts on a carriage return."""
-        return console.is_terminal("stdout") or in_notebook()
+        return console.is_terminal("stdout") or console.in_notebook()
 
     def draw(self, text: str) -> None:
         """Replace the line."""
@@ -179,10 +178,8 @@ class ProgressReporter(ProgressBase):
         self.log_every_percent = log_every_percent
         self.exp_name, self.data_name = exp_name, data_name
         self._paces: dict[str, Pace] = {}
-        self._reported: dict[str, int] = {}
 
     def _show_start(self, loop: Loop) -> None:
-        self._reported[loop.kind] = loop.done
         self._paces[loop.kind] = Pace(self._clock)
         if loop.kind == "train":
             data = self._name("data_name", "Unknown Data")
@@ -203,7 +200,7 @@ class ProgressReporter(ProgressBase):
             self._report(loop)
 
     def _show_end(self, loop: Loop, last: bool) -> None:
-        if self._reported.get(loop.kind) != loop.done:  # nothing said that it was the last batch
+        if loop.reported != loop.done:  # nothing said that it was the last batch
             self._report(loop)
         if loop.kind == "train" and (fit := self._position.fit()):
             line = f"✅[FIT][Epoch {loop.index}] finished! {_times(fit)}"
@@ -211,7 +208,7 @@ class ProgressReporter(ProgressBase):
             _say(f"{line} | {', '.join(_readings(metrics))}" if metrics else line)
 
     def _report(self, loop: Loop) -> None:
-        self._reported[loop.kind] = loop.done
+        loop.reported = loop.done
         count, training = loop.count(), loop.kind == "train"
         if count.total is None:
             place = f"{count.done}/{_UNKNOWN}"
@@ -242,15 +239,11 @@ class EmojiProgressReporter(ProgressBase):
     ) -> None:
         super().__init__()
         self.refresh_rate_batch, self.refresh_rate_epoch = refresh_rate_batch, refresh_rate_epoch
-        self._reported: int | None = None
         self._first_epoch = True
 
     def _show_start(self, loop: Loop) -> None:
-        if loop.kind == "train":
-            self._reported = loop.done
-            if not hasattr(self.trainer.lightning_module, "exp_name"):
-                message = f"the module has no exp_name; showing {_UNNAMED!r}"
-                self._warnings.report("exp_name", message)
+        if loop.kind == "train" and not hasattr(self.trainer.lightning_module, "exp_name"):
+            self._warnings.report("exp_name", f"the module has no exp_name; showing {_UNNAMED!r}")
 
     def _show_batch(self, loop: Loop) -> None:
         edge = loop.done in (loop.first + 1, loop.total)
@@ -260,7 +253,7 @@ class EmojiProgressReporter(ProgressBase):
     def _show_end(self, loop: Loop, last: bool) -> None:
         if loop.kind != "train" or not (fit := self._position.fit()):
             return
-        if self.refresh_rate_batch and self._reported != loop.done:  # the epoch was cut short
+        if self.refresh_rate_batch and loop.reported != loop.done:  # the epoch was cut short
             self._report(loop)
         first, self._first_epoch = self._first_epoch, False
         if _due(loop.index + 1, self.refresh_rate_epoch, first or last):
@@ -277,9 +270,8 @@ class EmojiProgressReporter(ProgressBase):
         self._first_epoch = True
 
     def _report(self, loop: Loop) -> None:
-        self._reported, count = loop.done, loop.count()
-        unknown = count.total is None
-        percent, total = (_UNKNOWN,) * 2 if unknown else (count.percent, count.total)
+        loop.reported, count = loop.done, loop.count()
+        percent, total = (_UNKNOWN,) * 2 if count.total is None else (count.percent, count.total)
         _say(
             f"{self._heading()}...",
             f"🚀 Ep {loop.index}: {percent}% <= [{count.done - 1}/{total}]",
@@ -322,23 +314,19 @@ def _plain(value: object) -> str:
 
 def _clock_time(seconds: float | None) -> str:
     """`04:05` or `25:04:05`."""
-    if seconds is None:
-        return _UNKNOWN
-    hours, minute, second = _split(seconds)
-    return (f"{hours:02}:" if hours else "") + f"{minute:02}:{second:02}"
+    return _in_form("{:02}:{:02}:{:02}", seconds).removeprefix("00:")
 
 
 def _unit_time(seconds: float | None) -> str:
     """`36s`, `7m 30s` or `25h 0m 5s`."""
+    return _in_form("{}h {}m {}s", seconds).removeprefix("0h ").removeprefix("0m ")
+
+
+def _in_form(form: str, seconds: float | None) -> str:
     if seconds is None:
         return _UNKNOWN
-    hours, minute, second = _split(seconds)
-    return (f"{hours}h {minute}m " if hours else f"{minute}m " if minute else "") + f"{second}s"
-
-
-def _split(seconds: float) -> tuple[int, int, int]:
     minutes, second = divmod(round(seconds), 60)
-    return *divmod(minutes, 60), second
+    return form.format(*divmod(minutes, 60), second)
 
 
 def _times(count: Count, arrow: str = "→") -> str:

@@ -24,6 +24,12 @@ def is_terminal(stream: Stream = "stderr") -> bool:
     return attached and os.environ.get("TERM") not in ("dumb", "unknown")
 
 
+def in_notebook() -> bool:
+    """Whether this process is a Jupyter kernel."""
+    get_ipython = getattr(sys.modules.get("IPython"), "get_ipython", None)
+    return get_ipython is not None and hasattr(get_ipython(), "kernel")
+
+
 def size(stream: Stream = "stderr") -> tuple[int, int]:
     """Columns and rows, or 0 and 0 if they are unknown."""
     try:

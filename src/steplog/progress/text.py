@@ -1,6 +1,5 @@
 """Numbers and durations as short text."""
 
-from collections.abc import Mapping
 from itertools import islice
 
 from steplog.progress.model import Count, Snapshot
@@ -53,13 +52,8 @@ def timing(count: Count) -> list[str]:
 
 
 def readings(snapshot: Snapshot, most: int) -> list[tuple[str, str]]:
-    """Peak GPU memory and up to `most` metrics, as names and values."""
-    peak = snapshot.gpu_peak_gb
-    memory = [] if peak is None else [("gpu_peak", f"{peak:.1f}GiB")]
-    return memory + metric_pairs(snapshot.metrics, most)
-
-
-def metric_pairs(metrics: Mapping[str, float], most: int) -> list[tuple[str, str]]:
-    """Up to `most` metrics, then a count of the rest."""
-    pairs = [(printable(name), number(value)) for name, value in islice(metrics.items(), most)]
+    """Peak GPU memory, up to `most` metrics and a count of the rest, as names and values."""
+    peak, metrics = snapshot.gpu_peak_gb, snapshot.metrics
+    pairs = [] if peak is None else [("gpu_peak", f"{peak:.1f}GiB")]
+    pairs += [(printable(name), number(value)) for name, value in islice(metrics.items(), most)]
     return pairs + ([("more", f"{len(metrics) - most:,}")] if len(metrics) > most else [])

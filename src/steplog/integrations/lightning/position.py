@@ -20,6 +20,7 @@ class Loop:
         self.kind, self.index, self.label = kind, index, label
         self.total: int | None = None
         self.done = self.first = 0
+        self.reported = 0  # `done` when a display last printed it
         self.started = False
         self._clock = clock
         self._rate = Rate(window)
@@ -29,7 +30,7 @@ class Loop:
 
     def start(self, done: int) -> None:
         """The first batch is at hand. After a resume, `done` were an earlier attempt's work."""
-        self.done = self.first = done
+        self.done = self.first = self.reported = done
         self._began = self._moved = self._clock()
         self._rate.observe(self._began - self._paused_for, done)
         self.started = True

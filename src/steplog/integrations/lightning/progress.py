@@ -262,8 +262,7 @@ class SteplogProgress(ProgressBase):
                 done, elapsed = sum(c.done for c in counts), sum(c.elapsed for c in counts)
                 total = None if position.evaluation else done
                 counts = (Count(passes[0].kind, done, total, elapsed, None), *counts)
-        peak = gpu.highest_peak()
-        return Snapshot(counts, losses_first(self._numbers), peak)
+        return Snapshot(counts, losses_first(self._numbers), gpu.highest_peak())
 
 
 def _row(loop: Loop) -> Count:

@@ -73,6 +73,9 @@ class LazyRun:
     launcher makes, continues the same run, and tells the original through a note on disk.
     """
 
+    opened: Run | None = None
+    """The run, if it is open now."""
+
     def __init__(
         self, dir: str | os.PathLike[str], name: str | None, options: dict[str, Any]
     ) -> None:
@@ -96,13 +99,12 @@ class LazyRun:
         self._models: list[tuple[Any, int]] = []
         self._models_trained = False
         # These last for one attempt.
-        self._run: Run | None = None
         self._kept: History | None = None
         self._early_configs: list[object] = []
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has no open run, and has sinks that were never open."""
-        state: dict[str, Any] = vars(self) | {"_run": None, "_kept": None, "_early_configs": []}
+        state: dict[str, Any] = vars(self) | {"opened": None, "_kept": None, "_early_configs": []}
         if self._unopened_sinks is not None:
             state["_options"] = self._options | {"sinks": pickle.loads(self._unopened_sinks)}
         return state
@@ -153,14 +155,18 @@ class LazyRun:
         return found
 
     def _read_note(self) -> None:
-        note = files.read_json(self._note) if self._run is None else None
+        note = files.read_json(self._note) if self.opened is None else None
         if note and note["serial"] != self._note_seen:
             self._name, self._id, self._note_seen = note["name"], note["id"], note["serial"]
             self._trained = self._models_trained = note["trained"]
             self._first_open = False
 
     def _leave_note(self) -> None:
-        if self._run and self._run.is_main and (os.getpid() != self._creator or self._note_seen):
+        if (
+            self.opened
+            and self.opened.is_main
+            and (os.getpid() != self._creator or self._note_seen)
+        ):
             self._note_seen = os.urandom(8).hex()
             note = {"name": self._name, "id": self._id, "trained": self._trained}
             self._note.parent.mkdir(exist_ok=True)
@@ -168,15 +174,10 @@ class LazyRun:
 
     # Opening and closing
 
-    @property
-    def opened(self) -> Run | None:
-        """The run, if it is open now."""
-        return self._run
-
     def open(self) -> Run:
         """The run, which is opened if need be. Opened again like this, it hides nothing."""
-        if self._run is not None:
-            return self._run
+        if self.opened is not None:
+            return self.opened
         self._read_note()
         again = not self._first_open
         run = self._start()
@@ -190,7 +191,7 @@ class LazyRun:
             self.close_unused()
             self._writer = None
         self._kept = None
-        return self._run or self._start()
+        return self.opened or self._start()
 
     def open_for_evaluation(self) -> History:
         """Open the run so that nothing is hidden, and say how far it had got."""
@@ -215,7 +216,7 @@ class LazyRun:
                 self._unopened_sinks = pickle.dumps(options.get("sinks"))
         if name:
             options |= {"resume": True} | ({"writer": self._writer} if self._writer else {})
-        self._run = run = init(self.parent, name=name or self.asked, **options)
+        self.opened = run = init(self.parent, name=name or self.asked, **options)
         self._first_open = False
         if run.is_main or options.get("ranks") == "all":
             self._name = run.name
@@ -232,15 +233,15 @@ class LazyRun:
 
     def close(self, state: str | None = None) -> None:
         """End the attempt, if one is open."""
-        run = self._run
+        run = self.opened
         if run is not None and (run.is_main or self._options.get("ranks") == "all"):
             self._models_trained = self._trained
-            self._run, self._kept, self._early_configs = None, None, []
+            self.opened, self._kept, self._early_configs = None, None, []
             run.close(state=state)
 
     def close_unused(self) -> None:
         """End an attempt that was opened too early. What it watches is watched in the next."""
-        watched = self._run.watched if self._run else []
+        watched = self.opened.watched if self.opened else []
         known = {id(unwrapped(model)) for model, _ in self._models} if watched else ()
         for model, every in watched:
             if id(model) not in known:
@@ -254,7 +255,7 @@ class LazyRun:
         if not self.trained:
             self._configs = self._early_configs + self._configs
         self.close_unused()
-        self._run = self._name = self._id = self._writer = self._kept = None
+        self.opened = self._name = self._id = self._writer = self._kept = None
         self._trained, self._early_configs = False, []
 
     # What waits for the run, and is carried over to another
@@ -266,10 +267,10 @@ class LazyRun:
 
     def log_config(self, config: object) -> None:
         """Merge a config into the run's, now or when it opens."""
-        if self._run is None:
+        if self.opened is None:
             self._configs.append(config)
             return
-        self._run.log_config(config)
+        self.opened.log_config(config)
         if not self._trained:
             self._early_configs.append(config)
 
@@ -277,8 +278,8 @@ class LazyRun:
         """Watch a model now, if the run is open, and in each later attempt."""
         self._read_note()
         self._add_model(model, every)
-        if self._run is not None:
-            self._run.watch(model, every)
+        if self.opened is not None:
+            self.opened.watch(model, every)
 
     def _add_model(self, model: Any, every: int) -> None:
         """The first after a training replaces that training's models, as in a new fold."""

@@ -60,7 +60,7 @@ class ModelWatcher:
         self._pass = -1
         trained = [p for p in self.model.parameters() if p.requires_grad and _is_built(p)]
         self._trained = set(map(id, trained))
-        self._pass_hooks = [p.register_post_accumulate_grad_hook(_Hook(self)) for p in trained]
+        self._pass_hooks = [p.register_post_accumulate_grad_hook(self._on_grad) for p in trained]
         optimizers = importlib.import_module("torch.optim.optimizer")
         self._step_hooks = [
             optimizers.register_optimizer_step_pre_hook(functools.partial(self._on_step, False)),
@@ -87,7 +87,7 @@ class ModelWatcher:
                 self._measure(pace, own, getattr(optimizer, "grad_scale", None))
         pace.count += 1
 
-    def on_gradient(self) -> None:
+    def _on_grad(self, parameter: Any) -> None:
         """Called for each parameter in a backward pass."""
         torch = sys.modules["torch"]
         if torch.compiler.is_compiling():
@@ -140,18 +140,6 @@ class ModelWatcher:
             if gradient is not None and not arrays.is_sharded(gradient):
                 rows["gradients", name] = spread.measure(arrays.local(gradient), scale)
         return rows
-
-
-class _Hook:
-    """Marked so that saving the model does not warn that the hook is left out."""
-
-    __torch_unserializable__ = True
-
-    def __init__(self, watcher: ModelWatcher) -> None:
-        self._watcher = watcher
-
-    def __call__(self, parameter: Any) -> None:
-        self._watcher.on_gradient()
 
 
 def unwrapped(model: Any) -> Any:

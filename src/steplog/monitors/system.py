@@ -1,7 +1,7 @@
 """One sample of the resources in use, within the limit of a container or a cluster job."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,8 +19,7 @@ _CGROUP_FILES = {
 class SystemMonitor:
     """CPU figures cover the time since the last sample, so the first sample has none."""
 
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
+    def __init__(self) -> None:
         self._process = psutil.Process()
         self._before: tuple[float, float, float, float] | None = None
 
@@ -46,7 +45,7 @@ class SystemMonitor:
         times = psutil.cpu_times()._asdict()
         ticks = sum(seconds for name, seconds in times.items() if not name.startswith("guest"))
         idle = times["idle"] + times.get("iowait", 0.0)
-        now = (self._clock(), time.process_time(), ticks, idle)
+        now = (time.monotonic(), time.process_time(), ticks, idle)
         before, self._before = self._before, now
         if before is None or now[0] - before[0] < _SHORTEST_INTERVAL:
             return {}

@@ -9,7 +9,7 @@ from support import points
 from torch.optim import optimizer as optimizers
 
 import steplog
-from steplog.monitors import spread
+from steplog.monitors.model import BINS, measure_tensor, read_row
 
 
 def network():
@@ -120,10 +120,10 @@ def test_a_frozen_layer_is_left_out_and_watching_twice_is_watching_once(start):
 
 
 def test_the_histogram_is_numpys(monkeypatch):
-    monkeypatch.setattr(spread, "_CHUNK", 100)
+    monkeypatch.setattr("steplog.monitors.model._CHUNK", 100)
     values = torch.randn(1000, generator=torch.Generator().manual_seed(0))
-    norm, histogram = spread.read(spread.measure(values).tolist())
-    counts, edges = np.histogram(values.double().numpy(), spread.BINS)
+    norm, histogram = read_row(measure_tensor(values).tolist())
+    counts, edges = np.histogram(values.double().numpy(), BINS)
     assert (list(histogram.counts), histogram.edges) == (counts.tolist(), pytest.approx(edges))
     assert (norm, histogram.sum) == pytest.approx(
         (values.norm().item(), values.sum().item()), rel=1e-5
@@ -142,7 +142,7 @@ def test_the_histogram_is_numpys(monkeypatch):
     ],
 )
 def test_unusual_tensors(tensor, norm, count, nonfinite):
-    found, histogram = spread.read(spread.measure(tensor).tolist())
+    found, histogram = read_row(measure_tensor(tensor).tolist())
     assert found == pytest.approx(norm, nan_ok=True)
     assert (sum(histogram.counts), histogram.nonfinite) == (count, nonfinite)
 

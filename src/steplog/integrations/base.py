@@ -162,11 +162,8 @@ class LazyRun:
             self._first_open = False
 
     def _leave_note(self) -> None:
-        if (
-            self.opened
-            and self.opened.is_main
-            and (os.getpid() != self._creator or self._note_seen)
-        ):
+        run = self.opened
+        if run and run.is_main and (os.getpid() != self._creator or self._note_seen):
             self._note_seen = os.urandom(8).hex()
             note = {"name": self._name, "id": self._id, "trained": self._trained}
             self._note.parent.mkdir(exist_ok=True)

@@ -5,17 +5,19 @@ import importlib
 import math
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from steplog.monitors import spread
 from steplog.records import arrays
 from steplog.records.errors import describe
+from steplog.records.histogram import Histogram, stored_histogram
 from steplog.records.interrupts import raise_if_from_handler
 from steplog.records.transfer import Pending, Transfer
 from steplog.records.warnings import Warnings
 
+BINS = 32
+_CHUNK = 2**22  # elements at a time, which bounds the memory that a measurement takes
 _NORM_OF = {"parameters": "param_norm", "gradients": "grad_norm"}
 
 _Key = tuple[str, str]
@@ -136,9 +138,9 @@ class ModelWatcher:
                 message = f"watch leaves out sharded parameters, such as {name!r}"
                 self._warnings.report("sharded", f"{message}: steplog never gathers")
                 continue
-            rows["parameters", name] = spread.measure(arrays.local(parameter))
+            rows["parameters", name] = measure_tensor(arrays.local(parameter))
             if gradient is not None and not arrays.is_sharded(gradient):
-                rows["gradients", name] = spread.measure(arrays.local(gradient), scale)
+                rows["gradients", name] = measure_tensor(arrays.local(gradient), scale)
         return rows
 
 
@@ -168,9 +170,55 @@ def _values(keys: list[_Key], new: set[_Key], whole: bool, rows: list[Any]) -> d
     totals: dict[str, float] = {}
     values: dict[str, Any] = {}
     for (group, name), row in zip(keys, rows, strict=True):
-        norm, histogram = spread.read(row)
+        norm, histogram = read_row(row)
         if (group, name) in new:
             values |= {f"{group}/{name}": histogram, f"{_NORM_OF[group]}/{name}": norm}
         if whole:
             totals[_NORM_OF[group]] = totals.get(_NORM_OF[group], 0.0) + norm * norm
     return {key: math.sqrt(squares) for key, squares in totals.items()} | values
+
+
+def measure_tensor(tensor: Any, divisor: Any = None) -> Any:
+    """A row for `read_row`: the lowest and highest finite value, four totals, and the bins' counts.
+
+    It is computed on the tensor's device, with no sync. torch.histc is no use here: it waits for
+    the device, and raises in deterministic mode.
+    """
+    torch = sys.modules["torch"]
+    wide = torch.float64 if tensor.is_cpu or tensor.is_cuda else torch.float32
+    tensor = tensor.detach()
+    tensor = tensor.coalesce().values() if tensor.is_sparse else tensor
+    tensor = torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+    parts = tensor.reshape(-1).split(_CHUNK) if tensor.numel() else ()
+
+    def widened(part: Any) -> tuple[Any, Any]:
+        values = part.to(wide) if divisor is None else part.to(wide) / divisor.to(part.device)
+        return values, values.isfinite()
+
+    totals = torch.zeros(4, dtype=wide, device=tensor.device)
+    low, high = totals[0] + math.inf, totals[0] - math.inf
+    for values, finite in map(widened, parts):
+        low = low.minimum(values.where(finite, math.inf).min())
+        high = high.maximum(values.where(finite, -math.inf).max())
+        clean = values.where(finite, 0.0)
+        sums = clean.sum(), clean.square().sum(), values.square().sum(), (~finite).sum().to(wide)
+        totals = totals + torch.stack(sums)
+    counts = torch.zeros(BINS + 1, dtype=torch.int64, device=tensor.device)
+    for values, finite in map(widened, parts):
+        place = ((values - low) / (high - low) * BINS).nan_to_num(0.0).clamp(0, BINS - 1)
+        bins = place.long().where(finite, BINS)
+        counts.scatter_add_(0, bins, torch.ones_like(bins))
+    return torch.cat([torch.stack([low, high]), totals, counts[:BINS].to(wide)])
+
+
+def read_row(row: Sequence[float]) -> tuple[float, Histogram]:
+    """The L2 norm, which is not finite if any value is not, and the histogram."""
+    low, high, total, finite_squares, squares, nonfinite = row[:6]
+    counts = [int(count) for count in row[6:]]
+    if low < high:
+        edges = [low * (1 - n / BINS) + high * (n / BINS) for n in range(BINS + 1)]
+    else:
+        counts, edges = [sum(counts)], [low, low] if low == high else [0.0, 0.0]
+    fields = {"counts": counts, "edges": sorted(edges), "nonfinite": int(nonfinite)}
+    sums = {"sum": total, "sum_squares": finite_squares}
+    return math.sqrt(squares), stored_histogram(fields | sums)

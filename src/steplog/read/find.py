@@ -1,77 +1,204 @@
-"""Finding runs on the disk."""
+"""The reader's first stage: from a path to the logs at or below it. It asks the formats."""
 
 import os
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from steplog.journal import files
-from steplog.journal.files import is_journal
-from steplog.read.formats.journal.log import JournalLog
-from steplog.read.log import Log
+from steplog.read.formats.foreign import LOG_WORDS
+from steplog.read.formats.registry import formats
+from steplog.read.log import Log, Place
 from steplog.records.errors import SteplogError
 from steplog.records.suggest import first_few
-
-_NEVER_RUNS = frozenset({"__pycache__", "node_modules", "site-packages"})
 
 Found = tuple[Path, Log | Exception]
 """A log and its place, or what kept a place from being read."""
 
+_NEVER_RUNS = frozenset({"__pycache__", "node_modules", "site-packages"})
+_NUMBERED = re.compile(r"[^\W_]*\d[^\W_]*")
 
-def log_at(place: Path) -> Log:
-    if place.name == files.METRICS and is_journal(place.parent):
-        return JournalLog(place.parent)
-    if not place.is_dir():
-        from steplog.read.formats import detect
+# What shows a data set, of which the rest is passed over.
+_MOST_MISSES = 100  # files of one folder that are no logs
+_MOST_MISSES_ALIKE = 200  # the same, of one ending, in folders that stand side by side
+_FEWEST_PROBES = 20  # numbered folders that stand side by side, and hold no log
+_MOST_ENTRIES = 20_000  # the entries in those, where a folder counts as ten
 
-        return detect.recognise(place)
-    found = [log for _, log in logs_below(place)]
-    own = [log for log in found if isinstance(log, Log) and log.path == place]
-    if len(found) != 1 and len(own) != 1:
-        names = [os.path.relpath(log.path, place) for log in found if isinstance(log, Log)]
-        listed = first_few(names, 3)
-        reason = f"{len(found)} runs ({listed}): give the path of one" if found else "no run"
-        raise SteplogError(f"{place} holds {reason}")
-    if isinstance(only := (own or found)[0], Exception):
-        raise only
-    return only
+
+def log_at(path: Path) -> Log:
+    """The log in this file, or the one that this folder stands for. Raises SteplogError."""
+    if not path.is_dir():
+        if not path.is_file():
+            raise SteplogError(f"{path} is not a regular file")
+        if log := recognise(place := Place(path, is_folder=False, named=True)):
+            return log
+        lacks = "it has no events, no JSON lines, and no header above rows of numbers"
+        reason = lacks if place.text.strip() else "it is empty"
+        raise SteplogError(f"{path} is no log that steplog knows: {reason}")
+    found = [each for _, each in logs_below(path)]
+    logs = [log for log in found if isinstance(log, Log)]
+    main = [log for log in logs if not log.is_secondary]
+    for some in ([log for log in logs if log.path == path], main, logs, found):
+        if len(some) == 1:
+            if isinstance(some[0], Exception):
+                raise some[0]
+            return some[0]
+    listed = first_few([os.path.relpath(log.path, path) for log in logs], 3)
+    reason = f"{len(found)} runs ({listed}): give the path of one" if found else "no run"
+    raise SteplogError(f"{path} holds {reason}")
 
 
 def logs_below(root: Path) -> list[Found]:
     """Links are followed last, so that a run that a `latest` points to keeps its own name."""
-    seen: set[tuple[int, int]] = set()
-    found: list[Found] = []
-    places = [root]
-    for place in places:
-        found += walk(place, seen, places)
-    return sorted(found, key=lambda each: each[0].parts) if places[1:] else found
+    search = Search()
+    found = list(search.walk(root))
+    for link in search.links:
+        found += search.walk(link)
+    return sorted(found, key=lambda each: each[0].parts)
 
 
-def walk(folder: Path, seen: set[tuple[int, int]], links: list[Path]) -> Iterator[Found]:
-    """Each log at or below a folder, or what kept a folder from being read."""
+def is_run(folder: Path) -> bool:
+    """Whether a folder stands for a run itself. No folder below it is searched."""
     try:
-        stat = os.stat(folder)
-        if stat.st_ino and (stat.st_dev, stat.st_ino) in seen:
-            return
-        seen.add((stat.st_dev, stat.st_ino))
-        if os.path.isfile(f"{folder}/{files.METRICS}") and is_journal(folder):
-            yield folder, JournalLog(folder)
-            return
-        with os.scandir(folder) as listing:
-            entries = sorted((e for e in listing if e.name[0] != "."), key=lambda e: e.name)
-        names = [entry.name for entry in entries if entry.is_file()]
-        folders = [e.name for e in entries if e.is_dir() and e.name not in _NEVER_RUNS]
-        used: set[str] = set()
-        if names or "train" in folders or any(name.startswith("checkpoint") for name in folders):
-            from steplog.read.formats import detect
+        return any(log.path == folder for log in Search().look(Place(folder, is_folder=True)).logs)
+    except (SteplogError, OSError):
+        return False
 
-            logs, used = detect.discover(folder, names, folders)
-            yield from ((log.path, log) for log in logs)
-    except (SteplogError, OSError) as error:
-        yield folder, error
-        return
-    linked = {entry.name for entry in entries if entry.is_symlink()}
-    for name in (name for name in folders if name not in used):
-        if name in linked:
-            links.append(folder / name)
-        else:
-            yield from walk(folder / name, seen, links)
+
+def recognise(place: Place) -> Log | None:
+    """As the first format that knows the place has it. Raises if one calls it broken."""
+    error = None
+    for kind in formats():
+        if place.is_folder or place.named or _suffix(place.path.name) in kind.suffixes:
+            try:
+                if log := kind.recognise(place):
+                    return log
+            except SteplogError as fault:
+                error = error or fault
+    if error:
+        raise error
+    return None
+
+
+class Listing(NamedTuple):
+    """What a folder holds itself, and the subfolders that are left to search."""
+
+    logs: list[Log]
+    broken: list[Found]
+    folders: list[str]
+
+
+class Search:
+    """Walks each folder once. `links` collects the links to folders, which it does not follow."""
+
+    def __init__(self) -> None:
+        self.links: list[Path] = []
+        self._seen: set[tuple[int, int]] = set()
+        self._misses: dict[tuple[str, str], float] = defaultdict(float)
+        self._entries = 0
+
+    def walk(self, folder: Path) -> Iterator[Found]:
+        """Each log at or below a folder, the folder's own first."""
+        try:
+            stat = os.stat(folder)
+            if stat.st_ino and (stat.st_dev, stat.st_ino) in self._seen:
+                return
+            self._seen.add((stat.st_dev, stat.st_ino))
+            logs, broken, names = self.look(Place(folder, is_folder=True))
+        except (SteplogError, OSError) as error:
+            yield folder, error
+            return
+        yield from ((log.path, log) for log in logs)
+        yield from broken
+        alike = defaultdict(list)
+        for name in names:
+            alike[_NUMBERED.sub("#", name)].append(name)
+        for some in alike.values():
+            yield from self._walk_alike(folder, some)
+
+    def look(self, folder: Place) -> Listing:
+        """Ask the formats about one folder and its files."""
+        if (own := recognise(folder)) and own.owns_folder:
+            return Listing([own], [], [])
+        self._entries += 10 + len(folder.files)
+        found = list(self._in_files(folder, own))
+        logs = [log for _, log in found if isinstance(log, Log)]
+        names = [name for name in folder.folders if name[0] != "." and name not in _NEVER_RUNS]
+        for log in filter(None, [own, *logs]):
+            names = [name for name in names if not log.uses(name)]
+        broken = [each for each in found if isinstance(each[1], Exception)]
+        return Listing(_one_of_each(folder.path, own, logs), broken, names)
+
+    def _walk_alike(self, parent: Path, names: list[str]) -> Iterator[Found]:
+        """In an order that spreads over them, until they prove to be a data set."""
+        stride, start, has_logs = 1 + len(names) // 100, self._entries, False
+        spread = (name for first in range(stride) for name in names[first::stride])
+        for count, name in enumerate(spread):
+            if not has_logs and count >= _FEWEST_PROBES and self._entries - start > _MOST_ENTRIES:
+                return
+            if os.path.islink(folder := parent / name):
+                self.links.append(folder)
+                continue
+            for found in self.walk(folder):
+                has_logs = True
+                yield found
+
+    def _in_files(self, folder: Place, own: Log | None) -> Iterator[Found]:
+        """Files that are named like logs come first, and each of the others may be the last."""
+        suffixes = {suffix for kind in formats() for suffix in kind.suffixes}
+        around, misses = _NUMBERED.sub("#", str(folder.path.parent)), 0
+        for is_named, names in zip((True, False), _by_name(folder.files), strict=True):
+            for name in names:
+                if (suffix := _suffix(name)) not in suffixes or name[0] == ".":
+                    continue
+                if (own and own.uses(name)) or (
+                    not is_named and self._misses[around, suffix] >= _MOST_MISSES_ALIKE
+                ):
+                    continue
+                try:
+                    log = recognise(Place(folder.path / name, is_folder=False))
+                except (SteplogError, OSError) as error:  # one bad file hides no other
+                    log = None
+                    if is_named or isinstance(error, SteplogError):
+                        yield folder.path / name, error
+                self._misses[around, suffix] += -float("inf") if log else 1
+                if log:
+                    yield log.path, log
+                elif (misses := misses + 1) >= _MOST_MISSES:
+                    return
+
+
+def _one_of_each(folder: Path, own: Log | None, logs: list[Log]) -> list[Log]:
+    """Without the lesser copies of a training. A folder's only log takes the folder's name."""
+    kinds: dict[str, list[Log]] = defaultdict(list)
+    for log in logs:
+        kinds[log.format].append(log)
+    logs = [
+        log
+        for log in logs
+        if not any(
+            rival.covers(log) for name in kinds.keys() - {log.format} for rival in kinds[name]
+        )
+    ]
+    main = [log for log in logs if not log.is_secondary] or logs
+    if own and len(main) == 1 and main[0].covers(own):
+        own = None
+    if own:
+        return [own, *(log for log in logs if not (main == [log] and own.covers(log)))]
+    if len(main) == 1:
+        main[0].path = folder
+    return sorted(logs, key=lambda log: log.path != folder)
+
+
+def _by_name(names: list[str]) -> tuple[list[str], list[str]]:
+    """Those named like logs, and the others. A data set's are too many to look at one by one."""
+    joined = "/".join(names).lower()
+    present = [word for word in LOG_WORDS if word in joined]
+    named = {name for word in present for name in names if word in name.lower()}
+    others = [name for name in names if name not in named] if named else names
+    return sorted(named), sorted(others) if len(others) < 10_000 else others
+
+
+def _suffix(name: str) -> str:
+    return name[dot:].lower() if (dot := name.rfind(".")) > 0 else ""

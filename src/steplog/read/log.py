@@ -1,10 +1,14 @@
-"""What the reader needs to know of one format."""
+"""What a format is to the reader: it recognises a log, reads it, and gives its metadata."""
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from steplog.read import text
 from steplog.records.text import Text
 
 if TYPE_CHECKING:
@@ -15,26 +19,108 @@ class StartOverError(Exception):
     """A log cannot go on from where it was, and is to be read again from its start."""
 
 
+class Place:
+    """A folder or a file, as the formats are asked about it. Each part is read once, if asked for.
+
+    A file is `named` if the user gave its own path, and not that of a folder to search.
+    """
+
+    def __init__(self, path: Path, *, is_folder: bool, named: bool = False) -> None:
+        self.path, self.is_folder, self.named = path, is_folder, named
+
+    @property
+    def files(self) -> list[str]:
+        """The names of a folder's files, in no order."""
+        return self._listing[0]
+
+    @property
+    def folders(self) -> list[str]:
+        """The names of a folder's subfolders, sorted."""
+        return self._listing[1]
+
+    @cached_property
+    def _listing(self) -> tuple[list[str], list[str]]:
+        files, folders = [], []
+        with os.scandir(self.path) as entries:
+            for entry in entries:
+                if entry.is_file():
+                    files.append(entry.name)
+                elif entry.is_dir():
+                    folders.append(entry.name)
+        return files, sorted(folders)
+
+    @cached_property
+    def head(self) -> bytes:
+        """A file's first 64 KiB and, if it was named, the rest of its first line."""
+        return text.read_head(self.path, whole_line=self.named)
+
+    @cached_property
+    def text(self) -> str:
+        """`head` as text, with `\\n` for every line end."""
+        return text.decode(self.head)
+
+
+@dataclass
+class Metadata:
+    """What is known of a run besides its points. It is JSON data, and is cached as it is."""
+
+    config: dict[str, Any] = field(default_factory=dict)
+    state: str = "unknown"
+    tags: list[str] = field(default_factory=list)
+    total_steps: int | None = None
+    damage: list[str] = field(default_factory=list)
+    """What of this could not be read, each with its file."""
+
+
 class Log(ABC):
-    """The files of one run, in one format. `path` is the file or folder that names it.
+    """The files of one run, in one format. `path` is the file or folder that names the run.
 
     Making one is cheap, and imports no heavy library: it is done for every run that is listed.
     """
 
     format: ClassVar[str]
+    suffixes: ClassVar[Sequence[str]] = ()
+    """The files that a search asks `recognise` about, by their endings. It asks of every folder."""
     appendable: ClassVar[bool] = False
     """Whether `read` goes on from `into.offsets`. If not, any change is read from the start."""
+    owns_folder: ClassVar[bool] = False
+    """Whether all that is in its folder belongs to it, so that a search goes no deeper."""
+    is_secondary = False
+    """Whether it leaves the folder's name to another log there, as a file of results does."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.source = path
+        """What was recognised. `path` becomes the folder of a file that is the only log there."""
 
-    def files(self) -> list[Path]:
-        """Every file that `read` takes something from, as of now."""
-        return [self.path]
+    @classmethod
+    @abstractmethod
+    def recognise(cls, place: Place) -> Self | None:
+        """The log that this place is, if any. Raises SteplogError for one that is broken."""
 
     @abstractmethod
     def read(self, into: "Builder") -> None:
-        """Add the records. Raises SteplogError if the log as a whole cannot be understood."""
+        """Add the new records. Raises SteplogError if the log as a whole cannot be understood."""
+
+    def metadata(self, notes: Mapping[str, Any]) -> Metadata:
+        """Asked after each read. `notes` is what the reads have left in `into.state`."""
+        return Metadata()
+
+    def sources(self) -> list[Path]:
+        """The files with the records, as of now."""
+        return [self.source]
+
+    def files(self) -> list[Path]:
+        """Those, and any that `metadata` takes something from. A change in one is a new read."""
+        return self.sources()
+
+    def uses(self, name: str) -> bool:
+        """Whether this entry of the log's folder belongs to it, and so is not to be searched."""
+        return False
+
+    def covers(self, other: "Log") -> bool:
+        """Whether another log in the folder is a lesser copy of this training, and so no run."""
+        return False
 
     def unpack(self, fields: Mapping[str, Any]) -> Any:
         """The Image, Histogram, Text or Table for a mapping that `read` gave as a value."""

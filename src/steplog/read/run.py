@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
@@ -18,7 +18,7 @@ from steplog.read import cache, stats
 from steplog.read.attempts import AttemptView, Stretch, stretches
 from steplog.read.find import log_at
 from steplog.read.formats.journal.log import JournalLog
-from steplog.read.log import Log
+from steplog.read.log import Log, Metadata
 from steplog.read.stats import Point
 from steplog.records.decode import without_envelope
 from steplog.records.errors import SteplogError, describe, printable, require
@@ -32,19 +32,6 @@ if TYPE_CHECKING:
 _SIDE_FILES = (files.EVENTS, files.CONFIG, files.STATUS, files.SYSTEM)
 _OBJECT_TYPES = ("image", "histogram", "table")
 _MOST_SUMMARISED = 200
-
-
-class Metadata(NamedTuple):
-    """What parsing a log told of its run. It is cached, so that a listing need not parse again.
-
-    It is all that is known of another tool's run. A journal's side files come before it.
-    """
-
-    config: dict[str, Any]
-    step: int | None
-    total_steps: int | None
-    damage: list[str]
-    damaged: int
 
 
 def open_run(path: str | os.PathLike[str]) -> "StoredRun":
@@ -77,7 +64,7 @@ class StoredRun:
         self._read_side_files()
         self._forget("writers", "ranks", "stamp", "config", "goals", "attempt_views", "_stretches")
         if self.stamp != before:
-            self._forget("metadata", "stats", "_kept_stats")
+            self._forget("metadata", "_parsed", "stats", "_kept_stats")
         if self._store:
             self._store.refresh()
         self._inner = {path: run for path, run in self._inner.items() if path.exists()}
@@ -144,21 +131,34 @@ class StoredRun:
 
     @cached_property
     def metadata(self) -> Metadata:
-        def read() -> list[Any]:
-            known = self.store.manifest
-            total = int(known.total_steps) if known.total_steps else None
-            return [known.config, self._last_step(), total, known.damage, known.damaged]
+        """What its format says. It is cached, so that a listing need not parse again."""
+        return Metadata(**self._parsed["metadata"])
 
-        return Metadata(*cache.remember(self.path, "metadata", self.stamp, read))
+    @cached_property
+    def _parsed(self) -> dict[str, Any]:
+        def read() -> dict[str, Any]:
+            known = self.store.manifest
+            own = self.log.metadata(known.state)
+            own.config = own.config or known.config
+            damaged, own.damage = len(own.damage) + known.damaged, own.damage + known.damage
+            return {"metadata": vars(own), "step": self._last_step(), "damaged": damaged}
+
+        return dict(cache.remember(self.path, "metadata", self.stamp, read))
 
     @property
     def state(self) -> str:
-        return self.attempts[-1].state if self.attempts else "unknown"
+        if self.is_journal:
+            return self.attempts[-1].state if self.attempts else "unknown"
+        try:
+            return self.metadata.state
+        except SteplogError:  # which its points and its config will raise
+            return "unknown"
 
     @property
     def tags(self) -> list[str]:
         given = (attempt.start.get("tags") or () for attempt in self.attempts)
-        return list(dict.fromkeys(str(tag) for tags in given for tag in tags))
+        own = (tag for tags in given for tag in tags) if self.is_journal else self.metadata.tags
+        return list(dict.fromkeys(map(str, own)))
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -171,7 +171,8 @@ class StoredRun:
     @property
     def step(self) -> int | None:
         if not (self.attempts and (end := self.attempts[-1].end)):
-            return self.metadata.step
+            step: int | None = self._parsed["step"]
+            return step
         return step if isinstance(step := end.get("step"), int) else None
 
     @property
@@ -208,8 +209,9 @@ class StoredRun:
 
     def own_damage(self) -> tuple[list[str], int]:
         """The same, without its writers'."""
-        known = self.store.manifest if self.is_journal else self.metadata
-        beside = self._folder_damage() if self.is_journal else []
+        if not self.is_journal:
+            return self.metadata.damage, self._parsed["damaged"]
+        known, beside = self.store.manifest, self._folder_damage()
         return known.damage + beside, known.damaged + len(beside)
 
     def _folder_damage(self) -> list[str]:
@@ -323,7 +325,7 @@ class StoredRun:
     @property
     def is_summarised(self) -> bool:
         """Whether `stats` and `step` can be had without parsing."""
-        has_step = "metadata" in vars(self) or (self.attempts and self.attempts[-1].end)
+        has_step = "_parsed" in vars(self) or (self.attempts and self.attempts[-1].end)
         has_step = has_step or cache.recall(self.path, "metadata", self.stamp)
         return bool(has_step) and self._kept_stats is not None
 

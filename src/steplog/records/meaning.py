@@ -38,7 +38,7 @@ _RISING = _set("""
     dice map ap r2 psnr ssim score success em mcc pearson spearman
 """)
 _UNSIGNED = _set("entropy kl")
-_ABOUT_ANOTHER = _set("scale scaler weight coef std var norm grad time runtime lr watch")
+_ABOUT_ANOTHER = _set("scale scaler weight weights coef std var norm grad time runtime lr watch")
 """`loss_scale` is no loss, and `reward_std` no reward."""
 
 _SPEED = _set("throughput fps mfu speed tflops")

@@ -1,15 +1,10 @@
 """A run may be linked into the folder, but nothing in a run may lead out of it."""
 
 import os
-from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from steplog.journal.files import is_journal
-from steplog.read.find import Found, walk
-from steplog.read.formats import detect
-from steplog.read.formats.base import ForeignLog
-from steplog.read.formats.tensorboard.folder import listing
+from steplog.read.find import Found, Search, is_run, log_at
 from steplog.read.log import Log
 from steplog.records.errors import SteplogError
 from steplog.views.load import scan
@@ -29,43 +24,28 @@ def check_media(run: RunView, path: Path) -> None:
 
 
 def _logs_within(root: Path) -> list[Found]:
-    return sorted(_search(root), key=lambda each: each[0].parts)
-
-
-def _search(root: Path) -> Iterator[Found]:
-    """Links are followed last, so that a run that a `latest` points to keeps its own name."""
-    seen: set[tuple[int, int]] = set()
-    links: list[Path] = []
-    for place, found in walk(root, seen, links):
-        yield _by_its_link(found) if place == root and isinstance(found, Log) else (place, found)
-    for link in links:
+    search = Search()
+    found = [_by_its_link(*each) if each[0] == root else each for each in search.walk(root)]
+    for link in search.links:
         if not _leads_out(link, root):
-            yield from walk(link, seen, links)
-        elif _is_run(link):  # a folder's own log comes first, so nothing below it is searched
-            yield from islice(walk(link, seen, []), 1)
+            found += search.walk(link)
+        elif is_run(link):  # a folder's own log comes first, so nothing below it is searched
+            found += islice(search.walk(link), 1)
         else:
-            yield link, SteplogError("it is a link out of the folder, and not to a run")
+            found.append((link, SteplogError("it is a link out of the folder, and not to a run")))
+    return sorted(found, key=lambda each: each[0].parts)
 
 
-def _by_its_link(log: Log) -> Found:
+def _by_its_link(place: Path, log: Log | Exception) -> Found:
     """A folder's only log file takes the folder's name. If it was linked in, it keeps its own."""
     try:
-        sources = log.sources() if isinstance(log, ForeignLog) else []
-        if len(sources) == 1 and sources[0].parent == log.path and _leads_out(sources[0], log.path):
-            return sources[0], detect.recognise(sources[0])
+        sources = log.sources() if isinstance(log, Log) else []
+        if len(sources) == 1 and sources[0].parent == place and _leads_out(sources[0], place):
+            own = log_at(sources[0])
+            return (own.path, own) if own.path == sources[0] else (place, log)
     except (SteplogError, OSError) as error:
-        return log.path, error
-    return log.path, log
-
-
-def _is_run(folder: Path) -> bool:
-    try:
-        if is_journal(folder):
-            return True
-        logs, _ = detect.discover(folder, *listing(folder))
-    except (SteplogError, OSError):
-        return False
-    return any(log.path == folder for log in logs)
+        return place, error
+    return place, log
 
 
 def _leads_out(path: Path, folder: Path) -> bool:

@@ -1,11 +1,13 @@
 import json
+import os
+import textwrap
 
 import pytest
 from support import python
 from tensorboard.summary import Writer
 
 import steplog
-from steplog.read.formats import detect
+from steplog.read import text
 
 TABLE = "step,loss\n1,2.0\n2,1.0\n"
 LINES = '{"step": 1, "loss": 2.0}\n{"step": 2, "loss": 1.0}\n'
@@ -23,6 +25,9 @@ NO_RUNS = {
     "checkpoint": b"\x80\x02\0\0step,loss\n1,2\n",
     "checkpoint-5/config.json": "{}",
     "empty.csv": "",
+    "metrics.json": json.dumps({"accuracy": 0.9, "recall": [0.8, 0.9], "confusion": [[1, 0]]}),
+    "chat_history.csv": "user,text\nann,hello\n",
+    "model.json": json.dumps({"loss_weights": [1, 2], "optimizer": {"betas": [0.9, 0.99]}}),
 }
 
 
@@ -70,14 +75,104 @@ def test_events_stand_for_a_log_with_the_same_series(tmp_path, saved, tag, runs)
     assert steplog.load_run(tmp_path / "run").format == "tensorboard"
 
 
-def test_a_dataset_of_many_files_is_not_read_through(tmp_path, saved, monkeypatch):
-    for number in range(300):
-        saved("0 0.5 0.5\n", f"{number}.txt")
+@pytest.mark.parametrize(
+    ("sample", "count", "most"),
+    [
+        ("{n}.txt", 300, 101),
+        ("data/{word}/{n}.txt", 1000, 201),
+        ("data/sample_{n}/meta.json", 2500, 201),
+    ],
+)
+def test_a_dataset_is_not_read_through(tmp_path, saved, monkeypatch, sample, count, most):
+    for number in range(count):
+        saved("0 0.5 0.5\n", sample.format(n=number, word=chr(ord("a") + number % 20)))
     saved(TABLE, "z_metrics.csv")
-    opened, sniff = [], detect.sniff
-    monkeypatch.setattr(detect, "sniff", lambda path: opened.append(path) or sniff(path))
+    opened, read = [], text.read_head
+    monkeypatch.setattr(
+        text, "read_head", lambda path, **how: opened.append(path) or read(path, **how)
+    )
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
     assert names(tmp_path) == [tmp_path.name]
-    assert len(opened) == detect.MOST_MISSES + 1
+    assert len(opened) == most
+    assert len(listed) < 2000
+
+
+def test_a_sweep_whose_first_trials_left_no_log_is_no_dataset(tmp_path, saved):
+    for number in range(2500):
+        saved("{}", f"trial_{number:04}/params.json")
+        if number >= 2400:
+            saved(TABLE, f"trial_{number:04}/results.csv")
+    assert names(tmp_path) == [f"trial_{number}" for number in range(2400, 2500)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("metrics.json", '[{"step": 1, "loss": 2.0}, {"step": 2, "lo', "it is cut off"),
+        (
+            "metrics.json",
+            '[\n {"step": 1, "loss": 2},\n {"step": 2, "loss": 1},\n',
+            "it is cut off",
+        ),
+        ("history.json", '{"loss": [2.0, 1.0], "val_loss": [3', "it is cut off"),
+        ("history.json", "<html>", "it is not JSON"),
+        ("metrics.csv", b"\x89PNG\0\0\n\1\2", "no header"),
+        ("metrics.csv", "1,2.0\n2,1.0\n", "no header"),
+        ("metrics.csv", 'step,loss\n"1,2.0\n', "line 2: its quotes cannot be read"),
+        ("train_log_2.csv", "loss\n2.0\n1.0\n", "no header"),
+        ("metrics.jsonl", "step 1 loss 2.0\n", "line 1: it is not JSON"),
+    ],
+)
+def test_a_broken_log_is_named_with_its_cause(tmp_path, saved, name, content, cause):
+    path = saved(content, f"bad/{name}")
+    saved(TABLE, "good/metrics.csv")
+    runs = steplog.load(tmp_path)
+    assert runs.table()["name"].to_list() == ["good"]
+    (reason,) = runs.skipped.values()
+    assert str(path) in reason
+    assert cause in reason
+    with pytest.raises(steplog.SteplogError, match=cause):
+        steplog.load_run(path.parent).history()
+
+
+def test_a_file_of_results_leaves_the_folder_to_the_log_beside_it(tmp_path, saved):
+    saved(TABLE, "run/log.csv")
+    saved('{"best": 1.0, "history": {"loss": [2.0, 1.0]}}', "run/results.json")
+    assert names(tmp_path) == ["run", "run/results.json"]
+    assert steplog.load_run(tmp_path / "run").format == "csv"
+
+
+def test_another_package_adds_a_format(tmp_path, saved):
+    saved("Name: own\nVersion: 1\n", "own-1.dist-info/METADATA")
+    entries = "[steplog.formats]\nown = own:Own\nbroken = own:missing\n"
+    saved(entries, "own-1.dist-info/entry_points.txt")
+    source = """
+        from steplog.formats import Log, Metadata
+
+        class Own(Log):
+            format, suffixes = "own", (".own",)
+
+            @classmethod
+            def recognise(cls, place):
+                return cls(place.path) if place.path.suffix == ".own" else None
+
+            def read(self, into):
+                for step, word in enumerate(self.source.read_text().split()):
+                    into.add(step, {"loss": float(word)})
+
+            def metadata(self, notes):
+                return Metadata({"lr": 0.1}, state="failed", tags=["a"], total_steps=9)
+    """
+    saved(textwrap.dedent(source), "own.py")
+    saved("2 1", "runs/first/points.own")
+    code = """
+        (run,) = steplog.load("runs", "state=failed")
+        print(run.name, run.format, run.summary, run.config, run.tags, run.total_steps)
+    """
+    done = python(code, tmp_path)
+    assert done.stdout == "first own {'loss': 1.0} {'lr': 0.1} ['a'] 9\n"
+    assert "the format 'broken' cannot be loaded (AttributeError" in done.stderr
 
 
 def test_finding_runs_imports_no_heavy_library(tmp_path, saved):

@@ -79,4 +79,4 @@ def test_no_record_spoils_another(tmp_path_factory, shown, records, torn):
 def test_a_timestamp_is_a_date_or_nothing(saved, stamp, time):
     record = {"timestamp": stamp, "type": "LOG", "step": 1, "data": {"loss": 1.0}}
     run = steplog.load_run(saved(f"DLLL {json.dumps(record)}\n"))
-    assert run._points("loss")["time"].to_list() == [time]
+    assert run.points("loss")["time"].to_list() == [time]

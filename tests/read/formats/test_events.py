@@ -18,7 +18,6 @@ from torch.utils.tensorboard import SummaryWriter
 
 import steplog
 from steplog.read import lines
-from steplog.read.formats import detect as formats
 from steplog.read.formats.tensorboard import framing
 
 NAME = "events.out.tfevents.1700000000.host.1.0"
@@ -180,9 +179,9 @@ def test_keras_train_and_validation_are_one_run(tmp_path, saved, shown):
     """Imitates the folders of keras.callbacks.TensorBoard."""
     saved(HEADER + scalars([0, 1], "epoch_loss"), f"train/{NAME}")
     saved(HEADER + scalars([0, 1], "epoch_loss", 10), f"validation/{NAME}")
-    (log,), used = formats.discover(tmp_path, [], ["train", "validation"])
-    assert (log.path, used) == (tmp_path, {"train", "validation"})
-    assert shown(steplog.RunView(log, "run")) == {
+    (run,) = steplog.load(tmp_path)
+    assert run.path == tmp_path
+    assert shown(run) == {
         "epoch_loss": [(0, 0), (1, 1)],
         "val/epoch_loss": [(0, 10), (1, 11)],
     }
@@ -364,7 +363,7 @@ def test_a_restart_of_training_cuts_its_own_evaluations(tmp_path, saved, shown, 
 @pytest.mark.parametrize(("walltime", "time"), [(1.7e12, 1.7e9), (5e10, None), (1e300, None)])
 def test_a_wall_time_is_a_date_or_nothing(tmp_path, walltime, time):
     job(tmp_path, [("loss", step, 1) for step in range(80)], walltime=walltime)
-    assert steplog.load_run(tmp_path)._points("loss")["time"].to_list() == [time] * 80
+    assert steplog.load_run(tmp_path).points("loss")["time"].to_list() == [time] * 80
 
 
 def test_nested_add_scalars_belong_to_their_run(tmp_path, shown):

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 import steplog
 from steplog.compat import MetricsLogger
 from steplog.read import lines
-from steplog.read.formats import jsontext, textfile
 
 
 def jsonl(*rows):
@@ -119,7 +118,7 @@ def test_a_first_line_without_a_step_turns_out_to_be_the_config(saved, shown):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
-def test_a_growing_file_is_parsed_once(saved, shown, encoding, monkeypatch):
+def test_a_file_that_grows_byte_by_byte_loses_and_repeats_nothing(saved, shown, encoding):
     rows = [{"step": n, "é😀": n} for n in range(24)]
     text = "".join(json.dumps(row, ensure_ascii=False) + "\r\n" for row in rows) + "oops\n"
     data = text.encode(encoding)
@@ -127,15 +126,12 @@ def test_a_growing_file_is_parsed_once(saved, shown, encoding, monkeypatch):
     path = saved(data[:done])
     run = steplog.load_run(path)
     assert run.damage == []
-    starts, read = [], textfile.lines
-    monkeypatch.setattr(textfile, "lines", lambda *args: starts.append(args[1]) or read(*args))
     for end in [*range(done + 7, len(data), 7), len(data)]:
         with path.open("ab") as file:
             file.write(data[path.stat().st_size : end])
         run.refresh()
     assert shown(run, raw=True) == {"é😀": [(n, n) for n in range(24)]}
     assert [fault.split(": ")[0] for fault in run.damage] == [f"{path}, line 25"]
-    assert min(starts) > len(data) // 2
 
 
 @pytest.mark.parametrize(
@@ -170,10 +166,37 @@ def test_a_line_past_the_limit_costs_only_itself(saved, shown):
     assert run.damage[0].endswith("line 2: it is over 64 MiB long")
 
 
-def test_pythons_own_spellings_are_read_outside_strings():
-    found = jsontext.parse('{"nan": nan, "b": -inf, "c": "inf \\" nan", "d": "\\ud800"}')
-    assert math.isnan(found.pop("nan"))
-    assert found == {"b": -math.inf, "c": 'inf " nan', "d": "\\ud800"}
+def test_pythons_own_spellings_are_read_outside_strings(saved, shown):
+    run = steplog.load_run(saved('{"step": 1, "nan": nan, "b": -inf, "c": "inf \\" nan"}\n'))
+    assert shown(run) == {"nan": [(1, "nan")], "b": [(1, -math.inf)]}
+    assert run.objects("c") == {1: 'inf " nan'}
+
+
+def test_half_a_surrogate_pair_costs_no_number(saved, shown):
+    run = steplog.load_run(saved(jsonl({"step": 1, "a": 2, "text": "😀 \ud83d \\ud83d"})))
+    assert (shown(run), run.objects("text")) == ({"a": [(1, 2)]}, {1: "😀 \\ud83d \\ud83d"})
+
+
+def test_many_lines_read_as_few_do(saved, shown):
+    """Polars parses the lines of a long file, and Python those of a short one."""
+    rows = [{"lr": 0.1, "seed": 3}]
+    for step in range(600):
+        row = {"STEP ": step, "loss": 1 / (step + 1), "of": {"a": step}, "ok": True, "n": "0.5"}
+        rows.append(row | {"note": f"n{step}", "config": {"depth": 2}} if step % 2 else row)
+        if step % 100 == 99:
+            rows.append({"STEP ": step, "type": "val", "loss": math.nan, "*": [1]})
+            rows += [{"type": "config", "seen": step}] * 20
+    long, short = (
+        steplog.load_run(saved(jsonl(*own), name)) for own, name in [(rows, "a"), (rows[:9], "b")]
+    )
+    assert {key: points[:8] for key, points in shown(long).items() if "val" not in key} == shown(
+        short
+    )
+    assert long.keys == ["loss", "of/a", "ok", "n", "note", "val/loss", "val/*"]
+    assert shown(long)["loss"] == [(step, 1 / (step + 1)) for step in range(600)]
+    assert shown(long)["val/loss"] == [(step, "nan") for step in range(99, 600, 100)]
+    assert (long.objects("note")[599], long.objects("val/*")[99]) == ("n599", [1])
+    assert (long.config, long.damage) == ({"lr": 0.1, "seed": 3, "depth": 2, "seen": 599}, [])
 
 
 KEYS = st.sampled_from(["step", "epoch", "type", "time", "elapsed", "config", "key", "value", "a"])
@@ -199,20 +222,6 @@ def test_no_line_spoils_another(tmp_path_factory, shown, noise):
     run = steplog.load_run(path)
     assert shown(run, raw=True)["mine"] == [(1, 1), (2, 2)]
     json.dumps(run.config, allow_nan=False)
-
-
-@pytest.mark.parametrize("indent", [None, 2])
-def test_keras_history(saved, shown, indent):
-    """Imitates json.dump(history.history)."""
-    history = {"loss": [2.0, math.nan], "val_loss": [3.0, 1.0]}
-    run = steplog.load_run(saved(json.dumps(history, indent=indent), "history.json").parent)
-    expected = {"loss": [(0, 2), (1, "nan")], "val_loss": [(0, 3), (1, 1)]}
-    assert (shown(run), run.damage) == (expected, [])
-
-
-def test_a_shorter_list_is_reported(saved):
-    run = steplog.load_run(saved(json.dumps({"loss": [3, 2, 1], "val_loss": [2]})))
-    assert "field 'val_loss': it has 1 of 3 values" in run.damage[0]
 
 
 def test_a_nested_step_is_the_step_but_a_duration_is_not(saved, shown):

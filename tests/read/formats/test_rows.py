@@ -5,11 +5,11 @@ import io
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import steplog
-from steplog.read.formats import plans
+from steplog.read import text
 
 
 def jsonl(rows):
@@ -17,10 +17,10 @@ def jsonl(rows):
 
 
 def table(rows):
-    writer = csv.DictWriter(text := io.StringIO(), list({key: 0 for row in rows for key in row}))
+    writer = csv.DictWriter(written := io.StringIO(), list({key: 0 for row in rows for key in row}))
     writer.writeheader()
     writer.writerows(rows)
-    return text.getvalue()
+    return written.getvalue()
 
 
 def rows_of(names, *rows):
@@ -210,27 +210,46 @@ ROWS = st.fixed_dictionaries(
 )
 
 
-@given(st.lists(ROWS, min_size=1, max_size=8))
-def test_reading_in_turns_gives_what_one_pass_gives(tmp_path_factory, shown, rows):
-    path = tmp_path_factory.mktemp("turns") / "log.jsonl"
-    path.write_text(jsonl(rows[:1]))
+@given(st.lists(ROWS, min_size=1, max_size=8), st.sampled_from([jsonl, table]))
+@settings(max_examples=40)
+def test_reading_in_turns_gives_what_one_pass_gives(tmp_path_factory, shown, rows, form):
+    path = tmp_path_factory.mktemp("turns") / "log.txt"
+    lines = form([{"epoch": 0, "loss": 0}, *rows]).splitlines(keepends=True)
+    path.write_text("".join(lines[:2]))
     run = steplog.load_run(path)
-    for row in rows[1:]:
-        shown(run)
+    for line in lines[2:]:
+        assert run.keys
         with path.open("a") as file:
-            file.write(jsonl([row]))
+            file.write(line)
         run.refresh()
     whole = steplog.load_run(path)
-    assert (shown(run), run.damage) == (shown(whole), whole.damage)
+    assert (shown(run, raw=True), run.damage) == (shown(whole, raw=True), whole.damage)
+    assert shown(run) == shown(whole)
 
 
-def test_a_labelled_log_that_grows_in_order_is_surveyed_once(saved, shown, monkeypatch):
-    calls, survey = [], plans.survey
-    monkeypatch.setattr(plans, "survey", lambda entries: calls.append(1) or survey(entries))
-    path = saved(jsonl(in_turns("fold", 0, 1)[:2]))
-    run = steplog.load_run(path)
-    assert run.keys == ["fold_0/loss", "fold_1/loss"]
-    with path.open("a") as file:
-        file.write(jsonl(in_turns("fold", 0, 1)[2:]))
-    run.refresh()
-    assert (shown(run)["fold_1/loss"], len(calls)) == ([(0, 5), (1, 6)], 1)
+GROWING = {
+    "plain": lambda n: [{"step": n, "loss": n / 7}],
+    "with validation": lambda n: [{"step": n, "loss": n / 7}, {"step": n, "val_loss": 0.5}],
+    "in folds": lambda n: [{"epoch": n, "fold": fold, "loss": n / 7} for fold in (0, 1)],
+    "counted in epochs": lambda n: [{"epoch": n, "iter": i, "loss": n / 7} for i in (1, 2)],
+    "with summaries": lambda n: [{"step": n, "epoch": n, "loss": 1}, {"epoch": n, "loss": n / 7}],
+    "with no steps": lambda n: [{"loss": n / 7, "acc": 0.5}],
+    "in stages": lambda n: [{"step": n, "stage": "main" if n else "warm", "loss": n / 7}],
+}
+
+
+@pytest.mark.parametrize("form", [jsonl, table])
+@pytest.mark.parametrize("case", GROWING)
+def test_of_a_log_that_grew_only_the_new_rows_are_parsed(saved, shown, monkeypatch, form, case):
+    """The second reader has only the cache to go on from."""
+    rows = [row for n in range(2000) for row in GROWING[case](n)]
+    content, old = form(rows), form(rows[:-3])
+    path = saved(old)
+    assert steplog.load_run(path).keys
+    with path.open("a", newline="") as file:
+        file.write(content[len(old) :])
+    starts, chunks = [], text.chunks
+    monkeypatch.setattr(text, "chunks", lambda *given: starts.append(given[1]) or chunks(*given))
+    grown = shown(path)
+    assert starts == [len(old)]
+    assert grown == shown(saved(content, "whole.txt"))

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
 import steplog
-from steplog.read.formats import yamltext
 
 
 @pytest.fixture
@@ -43,7 +42,6 @@ def test_aliases_and_merges(beside):
     [
         ("a: [1\n", "not YAML at line 2"),
         ("- 1\n", "no mapping"),
-        ("a: " + "[" * 70 + "]" * 70, "more than 64 deep"),
         ("- " * 5000, "more than 64 deep"),
         ("a: " + "x" * 2**20, "over 1 MiB"),
         (
@@ -51,12 +49,16 @@ def test_aliases_and_merges(beside):
             "expands",
         ),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_a_bad_config_costs_only_itself(beside, text, cause):
     run = beside(text)
     assert (run.config, run.summary) == ({}, {"loss": 2.0})
     assert cause in run.damage[0]
+
+
+def test_a_deep_config_says_where_it_was_cut(beside):
+    assert "<nested more than 32 deep>" in str(beside("a: " + "[" * 70 + "]" * 70).config)
 
 
 def test_a_config_that_grows_is_read_again(tmp_path, beside):
@@ -96,9 +98,10 @@ PIECES += ["!!python/object:a.b ", "!!python/object/apply:pathlib.Path ", '"\\U9
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
-def test_any_text_gives_plain_data_or_a_reason(text):
-    try:
-        found = yamltext.parse(text)
-    except ValueError as error:
-        found = str(error)
-    assert json.loads(json.dumps(found)) == found
+def test_any_text_gives_plain_data_or_a_reason(tmp_path_factory, text):
+    folder = tmp_path_factory.mktemp("yaml")
+    (folder / "hparams.yaml").write_text(f"a: {text}")
+    (folder / "events.out.tfevents.1.host").touch()
+    run = steplog.load_run(folder)
+    assert json.loads(json.dumps(run.config)) == run.config
+    assert bool(run.config) != bool(run.damage)

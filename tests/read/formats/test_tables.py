@@ -211,4 +211,4 @@ def test_noise_between_rows_spoils_no_other_or_is_refused(tmp_path_factory, show
 
 def test_a_date_that_no_clock_gives_is_no_time(saved):
     path = saved("step,loss,date\n1,1,0001-01-02\n2,2,9999-12-31T23:59-12:00\n", "a.csv")
-    assert steplog.load_run(path)._points("loss")["time"].to_list() == [None, None]
+    assert steplog.load_run(path).points("loss")["time"].to_list() == [None, None]

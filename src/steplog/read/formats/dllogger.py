@@ -1,53 +1,70 @@
 """The JSON stream of NVIDIA's DLLogger."""
 
 import ast
+import re
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from steplog.codecs.dllogger import PARAMETER
-from steplog.read.formats import cells
-from steplog.read.formats.base import ForeignLog
-from steplog.read.formats.configs import Configs
-from steplog.read.formats.entries import flat
-from steplog.read.formats.jsonlines import read_objects
-from steplog.read.formats.steps import Epochs, Restarts
+from steplog.read import jsontext
+from steplog.read.configs import Configs
+from steplog.read.formats.foreign import TEXT_SUFFIXES, ForeignLog
+from steplog.read.log import Place
+from steplog.read.rows import cells
+from steplog.read.rows.objects import flat
+from steplog.read.rows.restarts import Epochs, Restarts, lead_among
+from steplog.read.text import Faults, new_lines, report
 
 if TYPE_CHECKING:
     from steplog.read.store.builder import Builder
 
-PREFIX = "DLLL "
-
+_PREFIX = "DLLL "
+_RECORD = re.compile(rf"^[ \t]*{_PREFIX} *\{{", re.MULTILINE)
 _LONGEST_NAMESPACE = 2**16
 
 
 class DLLoggerLog(ForeignLog):
-    """Lines of `DLLL {...}`."""
+    """Lines of `DLLL {...}`. Each is placed by those before it, series by series."""
 
     format = "dllogger"
+    suffixes = TEXT_SUFFIXES
     appendable = True
 
-    def read_records(self, into: "Builder", configs: Configs) -> None:
-        read_objects(self.file, into, _Stream(into, configs).add, PREFIX)
+    @classmethod
+    def recognise(cls, place: Place) -> Self | None:
+        return cls(place.path) if not place.is_folder and _RECORD.search(place.text) else None
+
+    def read(self, into: "Builder") -> None:
+        stream, faults = _Stream(into), Faults()
+        for lines in new_lines(self.source, into, faults, lambda s: jsontext.is_record(s, _PREFIX)):
+            numbered = enumerate(lines.data.split(b"\n"), lines.first)
+            for number, record in jsontext.records(numbered, faults, _PREFIX):
+                try:
+                    stream.add(record)
+                except ValueError as fault:
+                    faults.append((number, str(fault)))
+        report(faults, self.source, into)
 
 
 class _Stream:
-    def __init__(self, into: "Builder", configs: Configs) -> None:
-        self._into, self._configs = into, configs
+    def __init__(self, into: "Builder") -> None:
+        self._into, self._configs = into, Configs(into.state)
         self._state = into.state.setdefault("stream", {"position": 0, "before": 0.0, "clock": 0.0})
         self._epochs = Epochs(into.state.setdefault("epochs", {}))
         self._restarts = Restarts(into.state.setdefault("restarts", {}))
         # By series: the step of its last point, and the step that the record gave.
         self._last: dict[str, list[Any]] = into.state.setdefault("last", {})
 
-    def add(self, record: Any, _line: int) -> None:
-        if isinstance(record, dict) and record.get("type") == "METADATA":
+    def add(self, record: dict[str, Any]) -> None:
+        if record.get("type") == "METADATA":
             return
-        if not isinstance(record, dict) or not isinstance(data := record.get("data"), dict):
+        if not isinstance(data := record.get("data"), dict):
             raise ValueError("it is no record with data")
         if (given := record.get("step")) == PARAMETER:
             self._configs.add(_parameters(data))
             return
-        values = {name: value for name, value in flat(data).items() if value is not None}
+        values = {name: cells.in_json(name, value) for name, value in flat(data).items()}
+        values = {name: value for name, value in values.items() if value is not None}
         time, elapsed = cells.unix_time(record.get("timestamp")), self._elapsed(record)
         for step, placed in self._place(given, values).items():
             self._into.add(step, placed, time=time, elapsed=elapsed)
@@ -59,7 +76,9 @@ class _Stream:
         exact = self._exact(counts, listed=isinstance(given, list))
         if exact is not None:
             state["position"] = max(state["position"], exact)
-            if self._restarts.leads(values) and self._restarts.is_restart(exact):
+            numbers = (name for name, value in values.items() if cells.is_number(value))
+            state["lead"] = state.get("lead") or lead_among(numbers)
+            if state["lead"] in values and self._restarts.find([exact]) is not None:
                 self._into.resume()
                 self._epochs.restart()
                 self._last.clear()
@@ -82,7 +101,9 @@ class _Stream:
             return None
         if len(counts) > 1 or not listed:
             self._state["iterations"] = True
-        return counts[0] if len(counts) == 1 else self._epochs.step(counts[0], counts[1])
+        if len(counts) == 1:
+            return counts[0]
+        return self._epochs.enter(counts[0], counts[1], counts[1]) + counts[1]
 
     def _elapsed(self, record: dict[str, Any]) -> float | None:
         """The logger's own clock, which starts again in each job that appends to the file."""

@@ -1,85 +1,96 @@
 """Logs with one JSON object on each line."""
 
-import contextlib
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
-from steplog.read.formats import jsontext, textfile
-from steplog.read.formats.arguments import ROWS_IN_HEAD, argument_fields
-from steplog.read.formats.base import ForeignLog
-from steplog.read.formats.configs import Configs
-from steplog.read.formats.entries import Entry, entries_of
-from steplog.read.formats.rows import Rows
-from steplog.read.lines import TOO_LONG
-from steplog.read.log import StartOverError
+from steplog.read import jsontext, text
+from steplog.read.configs import Configs
+from steplog.read.formats.foreign import TEXT_SUFFIXES, ForeignLog, is_expected
+from steplog.read.log import Place
+from steplog.read.rows.fields import CONFIGS, fields_of, kind_named, tidy
+from steplog.read.rows.objects import ROWS_IN_HEAD, argument_rows, tables_of, typed
+from steplog.records.errors import SteplogError
 
 if TYPE_CHECKING:
+    from steplog.read.rows.table import Table
     from steplog.read.store.builder import Builder
 
-_NO_RECORDS = ("#", "//", "```")
+_SUFFIXES = (".jsonl", ".ndjson")
+_JSON_LINE = re.compile(r'^[ \t]*\{[ \t]*"', re.MULTILINE)
+_LINES_TO_TELL = 20
 
 
 class JsonLinesLog(ForeignLog):
     """JSON lines of any ordinary shape."""
 
     format = "jsonl"
+    suffixes = TEXT_SUFFIXES
     appendable = True
 
-    def read_records(self, into: "Builder", configs: Configs) -> None:
-        head = textfile.decode(textfile.read_head(self.file))
-        arguments = argument_fields(first_objects(head, ROWS_IN_HEAD))
-        if into.state.setdefault("arguments", arguments) != arguments:
-            raise StartOverError  # what looked like a record was the config, or the reverse
-        rows = Rows(self.file, into, configs, self._entries, arguments=arguments)
-        read_objects(self.file, into, rows.add_object)
-        rows.finish()
+    @classmethod
+    def recognise(cls, place: Place) -> Self | None:
+        head = "" if place.is_folder else place.text.lstrip()
+        if not head or head.partition("\n")[0].strip() == "{":  # one document over many lines
+            return None
+        faults = text.Faults()
+        if objects := [row for _, row in _first_objects(head, _LINES_TO_TELL, faults)]:
+            # Printed dicts are a job's console output, which repeats the log that stands beside it.
+            is_json = place.named or _JSON_LINE.search(head)
+            return cls.of_objects(place, objects) if is_json else None
+        if place.named and place.path.suffix.lower() in _SUFFIXES and head[0] == "{":
+            return cls(place.path)  # its first line is half written, damaged or very long
+        if faults and "\n" in head and is_expected(place, *_SUFFIXES):
+            raise SteplogError(f"{place.path}, line {faults[0][0]}: {faults[0][1]}")
+        return None
 
-    def _entries(self) -> Iterable[Entry]:
-        return entries_of(_objects(line.text or "" for line in textfile.lines(self.file)))
+    def read(self, into: "Builder") -> None:
+        from steplog.read.rows.points import add_rows
+        from steplog.read.rows.table import Notes, Rows
 
-
-def first_objects(head: str, lines: int = 20) -> list[dict[str, Any]]:
-    """The objects that fill a line each at the start of a file."""
-    return list(_objects(head.splitlines()[:lines]))
-
-
-def _objects(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
-    for line in lines:
-        if (text := line.strip().removesuffix(",")).startswith("{"):
-            try:
-                row = jsontext.parse_line(text)
-            except ValueError:
-                continue
-            yield row
-
-
-def read_objects(
-    path: Path, into: "Builder", add: Callable[[Any, int], None], prefix: str = ""
-) -> None:
-    """Give `add` each new line's value, after `prefix`, and number. It may raise ValueError."""
-    name, number = str(path), into.state.get("line", 1)
-    end = into.offsets.get(name, 0)
-    for line in textfile.lines(path, end, number):
-        text = (line.text or "").strip().removesuffix(",")
-        try:
-            if line.text is None:
-                raise ValueError(TOO_LONG)
-            if text and not text.startswith(_NO_RECORDS):
-                add(jsontext.parse_line(text.removeprefix(prefix)), line.number)
-        except ValueError as fault:
-            if not line.whole and line.text is not None:
-                break  # it may be half written
-            into.damage(path, f"line {line.number}", str(fault))
-            if (start := _glued(text, prefix)) > 0:
-                with contextlib.suppress(ValueError):
-                    add(jsontext.parse(text[start + len(prefix) :]), line.number)
-        end, number = line.end, line.number + line.whole
-    into.offsets[name], into.state["line"] = end, number
+        notes, configs, faults = Notes(into.state), Configs(into.state), text.Faults()
+        head = text.decode(text.read_head(self.source))
+        arguments = argument_rows(_first_objects(head, ROWS_IN_HEAD, []))
+        notes.settle("arguments", arguments)
+        tables: list[Table] = []
+        for lines in text.new_lines(self.source, into, faults, jsontext.is_record):
+            parsed, rest = _in_bulk(lines, arguments)
+            tables += parsed + tables_of(jsontext.records(rest, faults), configs, arguments)
+        if tables:
+            add_rows(Rows(tables), notes, into, faults)
+        notes.part("rows")
+        text.report(faults, self.source, into)
 
 
-def _glued(text: str, prefix: str) -> int:
-    """Where a record starts that a restarted job appended to a torn line."""
-    start = text.rfind(prefix or '{"')
-    is_nested = not prefix and text[: max(start, 0)].rstrip().endswith((":", ",", "["))
-    return -1 if is_nested else start
+def _first_objects(
+    head: str, count: int, faults: text.Faults
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    return jsontext.records(enumerate(head.encode().split(b"\n", count)[:count], 1), faults)
+
+
+def _in_bulk(
+    lines: text.Lines, arguments: list[int]
+) -> tuple[list["Table"], list[tuple[int, bytes]]]:
+    """What polars can parse, as tables. The other lines, and those with config, are left."""
+    import polars as pl
+
+    from steplog.read import ndjson
+    from steplog.read.rows.columns import each_distinct
+    from steplog.read.rows.table import Table
+
+    parsed, tables, rest = ndjson.parse(lines.data), [], []
+    for numbers, columns in parsed.tables:
+        names = tidy(tuple("/".join(path) for path in columns))
+        is_left = (numbers + lines.first).is_in(arguments)
+        for name, (path, column) in zip(names, columns.items(), strict=True):
+            if path[1:] and (path[0] in (*CONFIGS, "_nonfinite") or "_type" in path):
+                is_left |= column.is_not_null()
+            elif name in fields_of(names).kinds and column.dtype == pl.String:
+                kinds = each_distinct(column, partial(kind_named, name), pl.String)
+                is_left |= kinds.eq_missing("config")
+        own = Table(numbers + lines.first, list(zip(names, columns.values(), strict=True)))
+        if (own := own.where(~is_left)).columns:
+            tables.append(Table(own.rows, [each for pair in own.columns for each in typed(*pair)]))
+        rest += parsed.numbered(numbers.filter(is_left))
+    return tables, sorted((lines.first + number, line) for number, line in rest + parsed.rest)

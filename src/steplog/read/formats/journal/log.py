@@ -1,16 +1,17 @@
 """steplog's own journal, as a log."""
 
+import os
 from codecs import BOM_UTF8
 from collections import deque
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import orjson
 
 from steplog.journal import files
 from steplog.read.lines import TOO_LONG, chunks, last_bytes
-from steplog.read.log import Log
+from steplog.read.log import Log, Place
 from steplog.records.config import merge
 from steplog.records.decode import Decoder
 from steplog.records.media import Media, unpack
@@ -28,7 +29,14 @@ class JournalLog(Log):
     """`path` is the journal's folder. A record's `seq` is its line's number, from 0."""
 
     format = "steplog"
-    appendable = True
+    appendable = owns_folder = True
+
+    @classmethod
+    def recognise(cls, place: Place) -> Self | None:
+        folder = place.path if place.is_folder else place.path.parent
+        is_own = place.is_folder or place.path.name == files.METRICS
+        has_file = is_own and os.path.isfile(f"{folder}/{files.METRICS}")
+        return cls(folder) if has_file and files.is_journal(folder) else None
 
     def files(self) -> list[Path]:
         return [self.path / files.METRICS]

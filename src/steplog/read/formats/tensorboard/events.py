@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 from google.protobuf.message import DecodeError
 
 from steplog.codecs.tfevents import Event
-from steplog.read.formats.cells import LATEST, unix_time
-from steplog.read.formats.configs import Configs
-from steplog.read.formats.roles import is_evaluation
+from steplog.read.configs import Configs
 from steplog.read.formats.tensorboard import values
 from steplog.read.formats.tensorboard.folder import Part
 from steplog.read.formats.tensorboard.framing import Records, record_at
 from steplog.read.formats.tensorboard.scalars import Scalars
 from steplog.read.log import StartOverError
+from steplog.read.rows.cells import LATEST, unix_time
 from steplog.records.errors import SteplogError
+from steplog.records.meaning import meaning_of
 from steplog.records.text import Text
 
 if TYPE_CHECKING:
@@ -117,7 +117,9 @@ class EventFile:
             raise StartOverError
         if series not in self._training:
             is_other = self._part.kind != "train" or series in _IN_EVERY_JOB
-            self._training[series] = scalar and not is_other and not is_evaluation(series)
+            self._training[series] = (
+                scalar and not is_other and not meaning_of(series).is_evaluation
+            )
         if writer != self._name and "marked" not in self._state:
             self._repeat(series)
         self._writers[series] = self._name

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from steplog.read.formats.textfile import read_head
+from steplog.read.log import Place
+from steplog.read.text import read_head
 from steplog.records.names import series_name
 
 _NO_EVENTS = (".gz", ".zip", ".tar", ".tmp", ".md5", ".dvc", ".csv", ".json", "-uploaded")
@@ -41,11 +42,9 @@ def event_files(names: Iterable[str]) -> list[str]:
 def listing(folder: Path) -> tuple[list[str], list[str]]:
     """The names of a folder's files and subfolders. One that cannot be listed has none."""
     try:
-        with os.scandir(folder) as entries:
-            found = [(entry.name, entry.is_file(), entry.is_dir()) for entry in entries]
+        return (place := Place(folder, is_folder=True)).files, place.folders
     except OSError:
         return [], []
-    return [name for name, is_file, _ in found if is_file], sorted(n for n, _, d in found if d)
 
 
 def parts(folder: Path, files: Iterable[str], folders: Iterable[str]) -> dict[str, Part]:

@@ -1,14 +1,14 @@
 """A folder of event files, or one of them, as a log."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-from steplog.read.formats.base import ForeignLog
-from steplog.read.formats.configs import Configs
+from steplog.read.configs import Configs
+from steplog.read.formats.foreign import ForeignLog
 from steplog.read.formats.tensorboard import folder
 from steplog.read.formats.tensorboard.folder import Part
-from steplog.read.log import StartOverError
+from steplog.read.log import Log, Place, StartOverError
 
 if TYPE_CHECKING:
     from steplog.read.store.builder import Builder
@@ -19,19 +19,39 @@ class EventLog(ForeignLog):
 
     format = "tensorboard"
     appendable = True
+    suffixes = ("",)
 
-    def __init__(self, path: Path, file: Path | None = None) -> None:
-        super().__init__(path, file)
+    def __init__(self, path: Path, parts: Iterable[str] = ()) -> None:
+        super().__init__(path)
+        self._subfolders = {name.partition("/")[0] for name in parts}
         self._known: list[Path] = []
+
+    @classmethod
+    def recognise(cls, place: Place) -> Self | None:
+        if not place.is_folder:
+            is_events = folder.event_files([place.path.name]) or folder.is_events(place.head)
+            return cls(place.path) if is_events else None
+        parts = folder.parts(place.path, events := folder.event_files(place.files), place.folders)
+        return cls(place.path, parts) if parts or events else None
+
+    def uses(self, name: str) -> bool:
+        return name in self._subfolders or bool(folder.event_files([name]))
+
+    def covers(self, other: Log) -> bool:
+        """Events stand for a log of which they have a series too."""
+        given = other.names if isinstance(other, ForeignLog) else ()
+        names = [name.encode() for name in given if len(name) > 2 and name != "epoch"]
+        samples = (folder.sample(path) for path in self.sources()[:8] if names)
+        return any(name in sample for sample in samples for name in names)
 
     def sources(self) -> list[Path]:
         self._known = list(self._parts())
         return self._known
 
-    def read_records(self, into: "Builder", configs: Configs) -> None:
+    def read(self, into: "Builder") -> None:
         from steplog.read.formats.tensorboard.events import EventFile
 
-        parts = self._parts()
+        parts, configs = self._parts(), Configs(into.state)
         self._known, later = list(parts), set(map(str, parts))
         if not later.issuperset(into.offsets):
             raise StartOverError
@@ -46,8 +66,8 @@ class EventLog(ForeignLog):
 
     def _parts(self) -> dict[Path, Part]:
         """Each file in the order of reading, with how its tags are named."""
-        if not self.file.is_dir():
-            return {self.file: Part()}
+        if not self.source.is_dir():
+            return {self.source: Part()}
         files, folders = folder.listing(self.path)
         found = {self.path / name: Part() for name in folder.event_files(files)}
         for name, part in folder.parts(self.path, files, folders).items():

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from steplog.codecs.tfevents import Event
-from steplog.read.formats.cells import EARLIEST, LATEST, TIME_UNITS
+from steplog.read.rows.cells import EARLIEST, LATEST, TIME_UNITS
 
 if TYPE_CHECKING:
     from steplog.read.store.builder import Builder

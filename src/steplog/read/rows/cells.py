@@ -1,14 +1,17 @@
-"""Numbers and times, in the ways that they are spelled as text."""
+"""One cell: numbers and times, in the ways that they are spelled as text."""
 
 import math
 import re
 import unicodedata
 from datetime import datetime
-from functools import lru_cache
 from typing import Any
+
+from steplog.read.rows.fields import is_identifier
 
 EARLIEST, LATEST = 1e8, 1e10  # Unix times from 1973 to 2286
 TIME_UNITS = (1, 1e3, 1e6, 1e9)
+NO_NUMBER = r"^(0\d+|\d{2,}[eE]\d+|\d[eE]\d{3,}|\d{20,})$"
+"""No program prints a number as "007" or "12345e7", so in JSON those stay text."""
 
 _LONGEST_NUMBER = 400
 _WORDS: dict[str, float | None] = {
@@ -19,7 +22,7 @@ _WORDS: dict[str, float | None] = {
     "true": True,
     "false": False,
 }
-_NO_NUMBER = re.compile(r"0\d+|\d{2,}[eE]\d+|\d[eE]\d{3,}|\d{20,}")
+_THOUSANDS_SPACE = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
 _PRINTED = re.compile(
     r"(?:tensor|(?:tf\.)?Tensor|[Aa]rray|np\.\w+)\(\[?([^\s,()\[\]]+)(?:\]?[,)].*)"
 )
@@ -34,6 +37,7 @@ def value_of(text: str) -> Any:
     bare = unicodedata.normalize("NFKC", text).strip().replace("−", "-")
     if bare.lower() in _WORDS:
         return _WORDS[bare.lower()]
+    bare = _THOUSANDS_SPACE.sub("", bare)
     if bare.endswith("%") and (found := _number(f"{bare[:-1].rstrip()}e-2")) is not None:
         return found
     if (printed := _PRINTED.fullmatch(bare)) and ("[" not in bare or f"[{printed[1]}]" in bare):
@@ -41,14 +45,11 @@ def value_of(text: str) -> Any:
     return text if (found := _number(bare)) is None else found
 
 
-def quoted(text: str) -> Any:
-    """As `value_of`, for JSON. No program prints a number as "007" or "12345e7", so those stay."""
-    return _quoted(text) if len(text) <= _LONGEST_NUMBER else text
-
-
-@lru_cache(maxsize=1024)  # labels repeat in every row
-def _quoted(text: str) -> Any:
-    return text if _NO_NUMBER.fullmatch(text) else value_of(text)
+def in_json(name: str, value: Any) -> Any:
+    """A JSON value, with text as what it spells."""
+    if type(value) is not str or re.fullmatch(NO_NUMBER, value):
+        return value
+    return value or None if is_identifier(name) else value_of(value)
 
 
 def _number(text: str) -> float | None:

@@ -1,0 +1,70 @@
+"""Histories that are one JSON document."""
+
+import json
+import math
+
+import pytest
+
+import steplog
+
+LOSS = [(0, 0.9), (1, 0.6), (2, 0.5)]
+ROWS = [{"epoch": epoch, "loss": loss} for epoch, loss in LOSS]
+SHAPES = {
+    "keras": (
+        {"loss": [2.0, math.nan], "val_loss": [3.0, 1.0]},
+        {"loss": [(0, 2), (1, "nan")], "val_loss": [(0, 3), (1, 1)]},
+        {},
+    ),
+    "beside settings": (
+        {"lr": 0.1, "history": {"loss": [0.9, 0.6, 0.5]}},
+        {"history/loss": LOSS},
+        {"lr": 0.1},
+    ),
+    "with a missing value": (
+        {"loss": ["n/a", 0.7], "val_loss": [1.0, 0.8]},
+        {"loss": [(1, 0.7)], "val_loss": [(0, 1.0), (1, 0.8)]},
+        {},
+    ),
+    "among many settings": (
+        {"epochs": 3, "lr": 0.1, "name": "a", "train_losses": [0.9, 0.6, 0.5]},
+        {"train_losses": LOSS},
+        {"epochs": 3, "lr": 0.1, "name": "a"},
+    ),
+    "with steps of its own in each split": (
+        {"train": {"steps": [1, 2], "loss": [4, 3]}, "val": {"steps": [2], "loss": [5]}},
+        {"train/loss": [(1, 4), (2, 3)], "val/loss": [(2, 5)]},
+        {},
+    ),
+    "beside lists that are no history": (
+        {"sizes": [8, 4], "config": {"loss": [1, 2]}, "log": {"loss": [0.9, 0.6, 0.5]}},
+        {"log/loss": LOSS},
+        {"sizes": [8, 4], "loss": [1, 2]},
+    ),
+    "rows beside a result": ({"epochs": ROWS, "best": 0.5}, {"loss": LOSS}, {"best": 0.5}),
+    "rows for each split": (
+        {"train": ROWS, "val": ROWS[2:]},
+        {"train/loss": LOSS, "val/loss": LOSS[2:]},
+        {},
+    ),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("above", ["", "// written by train.py\n"])
+def test_a_history_gives_its_points(tmp_path, saved, shown, shape, indent, above):
+    document, points, config = SHAPES[shape]
+    path = saved(above + json.dumps(document, indent=indent), "run/history.json")
+    (found,) = steplog.load(tmp_path)
+    for run in (found, steplog.load_run(path)):
+        assert (shown(run), {*run.keys}, run.config, run.damage) == (points, {*points}, config, [])
+
+
+def test_a_shorter_list_is_reported(saved):
+    run = steplog.load_run(saved(json.dumps({"loss": [3, 2, 1], "val_loss": [2]})))
+    assert "field 'val_loss': it has 1 of 3 values" in run.damage[0]
+
+
+def test_the_first_line_of_a_log_with_a_list_is_a_row(saved, shown):
+    run = steplog.load_run(saved('{"epoch": 4, "loss": 0.5, "class_accuracy": [0.1, 0.2]}\n'))
+    assert (shown(run), run.objects("class_accuracy")) == ({"loss": [(4, 0.5)]}, {4: [0.1, 0.2]})

@@ -80,5 +80,5 @@ class MainFolder:
 def _store() -> Any:
     if distributed := process_group():
         with contextlib.suppress(AttributeError):
-            return distributed.distributed_c10d._get_default_store()
+            return distributed.distributed_c10d._get_default_store()  # noqa: SLF001 - torch has no other way
     return None

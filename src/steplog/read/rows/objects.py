@@ -85,7 +85,7 @@ def tables_of(
             fields[name].append((numbers, values))
     # Rows come in any number of shapes, so neighbouring fields that share their rows make a table.
     tables = []
-    for _, group in groupby(fields, lambda name: [numbers[0] for numbers, _ in fields[name]]):
+    for _, group in groupby(fields, lambda name: [part[0][0] for part in fields[name]]):
         parts = fields[(together := list(group))[0]]
         lines = pl.Series([number for numbers, _ in parts for number in numbers])
         tables.append(table := Table(lines.sort(), []))

@@ -4,6 +4,8 @@ W&B has no public way to keep a run private or to limit its exit hook, so this i
 that reaches into its internals.
 """
 
+# ruff: noqa: SLF001
+
 import atexit
 import contextlib
 import importlib

@@ -51,7 +51,7 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("indent", [None, 2])
-@pytest.mark.parametrize("above", ["", "// written by train.py\n"])
+@pytest.mark.parametrize("above", ["", "// written by train.py\n", "# run 7\n```json\n"])
 def test_a_history_gives_its_points(tmp_path, saved, shown, shape, indent, above):
     document, points, config = SHAPES[shape]
     path = saved(above + json.dumps(document, indent=indent), "run/history.json")

@@ -107,6 +107,14 @@ def test_ordinary_shapes(saved, shown, shape, listed):
     assert (shown(run), run.damage) == (expected, [])
 
 
+def test_an_empty_file_is_followed(saved, shown):
+    run = steplog.load_run(path := saved("", "log.jsonl"))
+    assert run.keys == []
+    path.write_text(jsonl({"step": 1, "loss": 2.0}))
+    run.refresh()
+    assert shown(run) == {"loss": [(1, 2.0)]}
+
+
 def test_a_first_line_without_a_step_turns_out_to_be_the_config(saved, shown):
     path = saved(jsonl({"lr": 0.1, "batch_size": 8}))
     run = steplog.load_run(path)

@@ -10,8 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
+from support import python
 
 import steplog
+from steplog.read import lines
 
 CLEAN = "epoch,step,loss,val_loss\n0,1000,2.5,\n0,2000,1.875,\n0,2000,,1.25\n1,3000,1234.5,\n"
 EXPECTED = {
@@ -124,8 +126,8 @@ def test_a_ray_trial_is_one_run(tmp_path, saved, with_json):
     saved("", "trial/events.out.tfevents.1700000000.host")
     saved("step,loss\n1,2\n", "trial/checkpoint_000000/log.csv")
     if with_json:
-        lines = (json.dumps(row | {"config": {"lr": 0.1}}) + "\n" for row in rows)
-        saved("".join(lines), "trial/result.json")
+        texts = (json.dumps(row | {"config": {"lr": 0.1}}) + "\n" for row in rows)
+        saved("".join(texts), "trial/result.json")
     (run,) = steplog.load(tmp_path)
     assert (run.name, run.format) == ("trial", "jsonl" if with_json else "csv")
     assert (run.keys, run.config) == (["loss"], {"lr": 0.1, "depth": 3})
@@ -207,6 +209,30 @@ def test_noise_between_rows_spoils_no_other_or_is_refused(tmp_path_factory, show
     except steplog.SteplogError as error:
         found = str(error)
     assert ", line " in found or (found[0], found[-1]) == ((-7, 0.5), (-5, 0.25))
+
+
+@pytest.mark.parametrize("zone", ["", "Z", "+02:00"])
+def test_times_are_those_that_python_reads(saved, monkeypatch, zone):
+    """Across the night in which summer time begins, and with one in another form."""
+    texts = [f"2026-03-29 0{hour}:59:30.25{zone}" for hour in (0, 1, 3)] + ["2026-03-30T04:00"]
+    path = saved("step,a,time\n" + "".join(f"{n},1,{t}\n" for n, t in enumerate(texts)), "a.csv")
+    code = f"""
+        from datetime import datetime
+        found = steplog.load_run("a.csv").points("a")["time"].to_list()
+        print(found == [datetime.fromisoformat(text).timestamp() for text in {texts}])
+    """
+    monkeypatch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
+    assert python(code, path.parent).stdout == "True\n"
+
+
+def test_a_long_file_with_faults_across_the_pieces_that_are_parsed(saved, shown, monkeypatch):
+    monkeypatch.setattr(lines, "_CHUNK", 64)
+    rows = [f'{n},{n / 4},"a\nb"\n' if n % 7 == 3 else f"{n},{n / 4},c\n" for n in range(40)]
+    rows[20:20] = ["step,loss,note\n", "20,0\n"]
+    run = steplog.load_run(path := saved("step,loss,note\n" + "".join(rows), "a.csv"))
+    assert shown(run) == {"loss": [(n, n / 4) for n in range(40)]}
+    assert run.objects("note") == {n: "a\nb" if n % 7 == 3 else "c" for n in range(40)}
+    assert run.damage == [f"{path}, line 26: it has 2 cells, but the header has 3"]
 
 
 def test_a_date_that_no_clock_gives_is_no_time(saved):

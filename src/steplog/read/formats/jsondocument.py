@@ -26,7 +26,7 @@ from steplog.records.meaning import meaning_of, words
 if TYPE_CHECKING:
     from steplog.read.store.builder import Builder
 
-_COMMENTS = re.compile(r"(?:\s*+(?://.*|/\*(?s:.*?)\*/))*+\s*")
+_NO_JSON = re.compile(r"^[ \t]*(#|//|```).*", re.MULTILINE)
 _ROWS = re.compile(r"\[\s*\{")
 _NUMBERS = re.compile(
     r"""["']([^"'\\]{1,200})["']\s*:\s*\[\s*(?:"[^"\d]{0,9}"\s*,\s*)*+"""
@@ -122,7 +122,7 @@ def load(path: Path) -> Any:
         raise ValueError(TOO_LONG)
     if not (content := text.decode(path.read_bytes())).strip():
         raise ValueError("it is empty")
-    return jsontext.parse(content)
+    return jsontext.parse(_NO_JSON.sub("", content))
 
 
 def add_records(path: Path, objects: list[Any], into: "Builder", prefix: str = "") -> None:
@@ -141,9 +141,9 @@ def add_records(path: Path, objects: list[Any], into: "Builder", prefix: str = "
     text.report([(number - before, fault) for number, fault in faults], path, into, "record")
 
 
-def _bare(head: str) -> str:
-    """Without the comments above it."""
-    return _COMMENTS.sub("", head, count=1)
+def _bare(content: str) -> str:
+    """Without the lines that are comments or a code fence."""
+    return _NO_JSON.sub("", content).lstrip()
 
 
 def _first_rows(head: str) -> list[dict[str, Any]]:

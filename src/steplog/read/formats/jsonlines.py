@@ -32,15 +32,19 @@ class JsonLinesLog(ForeignLog):
     @classmethod
     def recognise(cls, place: Place) -> Self | None:
         head = "" if place.is_folder else place.text.lstrip()
-        if not head or head.partition("\n")[0].strip() == "{":  # one document over many lines
+        if (
+            place.is_folder or head.partition("\n")[0].strip() == "{"
+        ):  # one document over many lines
             return None
         faults = text.Faults()
         if objects := [row for _, row in _first_objects(head, _LINES_TO_TELL, faults)]:
             # Printed dicts are a job's console output, which repeats the log that stands beside it.
             is_json = place.named or _JSON_LINE.search(head)
             return cls.of_objects(place, objects) if is_json else None
-        if place.named and place.path.suffix.lower() in _SUFFIXES and head[0] == "{":
-            return cls(place.path)  # its first line is half written, damaged or very long
+        if place.named and place.path.suffix.lower() in _SUFFIXES and head[:1] in "{":
+            return cls(
+                place.path
+            )  # its first line is not there yet, half written, damaged or very long
         if faults and "\n" in head and is_expected(place, *_SUFFIXES):
             raise SteplogError(f"{place.path}, line {faults[0][0]}: {faults[0][1]}")
         return None

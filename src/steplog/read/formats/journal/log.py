@@ -101,8 +101,8 @@ def _add_long_line(into: "Builder", decoder: Decoder, path: Path, end: int) -> N
 
 def _add_line(into: "Builder", decoder: Decoder, path: Path, line: bytes) -> None:
     """After a crash, a network mount can leave NUL bytes in place of lines and their ends."""
-    number = into.manifest.seq + 1
-    _, nul, line = line.rpartition(b"\0")
+    number, nul = into.manifest.seq + 1, b"\0" in line
+    line = files.after_zeros(line)
     if nul:
         into.damage(path, f"line {number}", "NUL bytes stand in place of lost records")
     try:

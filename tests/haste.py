@@ -7,5 +7,5 @@ import pytest
 def haste(clean_environment, monkeypatch):
     """Asking git takes half of an `init`, and a sink's pauses are made for a long job."""
     monkeypatch.setenv("STEPLOG_GIT_HASH", "0" * 40)
-    monkeypatch.setattr("steplog.delivery.live.POLL_EVERY", 0.05)
-    monkeypatch.setattr("steplog.delivery.live._HURRIED_RETRIES", (0.01, 0.02, 0.05, 0.1))
+    monkeypatch.setattr("steplog.delivery.feeder.POLL_EVERY", 0.05)
+    monkeypatch.setattr("steplog.delivery.feeder._HURRIED_RETRIES", (0.01, 0.02, 0.05, 0.1))

@@ -152,7 +152,7 @@ def test_what_the_deadline_cut_off_arrives_with_the_next_attempt(start, warnings
 
 
 def test_a_long_reading_of_the_history_gives_way_to_the_close(start, monkeypatch):
-    monkeypatch.setattr("steplog.delivery.live.FLUSH_EVERY", 0.05)
+    monkeypatch.setattr("steplog.delivery.feeder.FLUSH_EVERY", 0.05)
     reading = threading.Event()
 
     class Rewriter(Collector):

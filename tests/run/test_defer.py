@@ -8,7 +8,7 @@ import torch
 from support import Collector, eventually, lines, points
 
 from steplog.records import arrays, transfer
-from steplog.run import waiting
+from steplog.run import deferred
 
 
 class Event:
@@ -82,7 +82,7 @@ def test_a_device_that_hangs_or_fails_costs_only_its_values(start, copies, warni
 
 
 def test_the_queue_behind_a_hung_device_is_bounded(start, copies, monkeypatch):
-    monkeypatch.setattr(waiting, "MAX_RECORDS", 10)
+    monkeypatch.setattr(deferred, "MAX_RECORDS", 10)
     run = start(defer=True)
     run.log({"x": torch.tensor(1.0)})
     for _ in range(10):

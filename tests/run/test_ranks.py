@@ -2,7 +2,6 @@ import pytest
 from support import events, points, torchrun
 
 import steplog
-from steplog.run import main_folder as launch
 from steplog.run.ranks import detect
 
 SRUN = {"SLURM_STEP_NUM_TASKS": "4"}
@@ -66,7 +65,7 @@ def test_off_the_main_rank_no_value_is_touched(start, warnings, tmp_path):
 
 
 def test_waiting_for_a_main_rank_that_never_comes_ends_clearly(start, monkeypatch):
-    monkeypatch.setattr(launch, "WAIT", 0.1)
+    monkeypatch.setattr("steplog.run.folder.WAIT", 0.1)
     with pytest.raises(steplog.SteplogError, match="main rank opened no run"):
         _ = start(rank=1).dir
 

@@ -11,7 +11,6 @@ from steplog.journal.feed import Cursor, Feed, Lines, LostLine, Source, counted,
 from steplog.records.types import ResumeRecord
 
 _CHECKED_BYTES = 64  # the end of a line, where its times are
-_RECORDS_A_PAUSE = 256
 
 
 @dataclass(frozen=True)
@@ -85,13 +84,11 @@ class Position:
         """
         place, damage = self.place, [-1]
         feed = Feed(source, place, lost=lost, on_damage=lambda offset, _: damage.append(offset))
-        for record in feed.all():
+        for record in feed.all(pause=pause):
             is_later = isinstance(record, ResumeRecord) and record.attempt > self.attempt
             if is_later or damage[-1] >= sure_until or not is_held(after := feed.cursor):
                 break
             place = after
-            if record.seq % _RECORDS_A_PAUSE == 0:
-                pause()
         return place
 
 

@@ -132,12 +132,18 @@ class Feed:
             if (records := list(self._records(chunk))) or not chunk:
                 return records
 
-    def all(self, until: Cursor | None = None) -> Iterator[Record]:
-        """Every remaining record, with `cursor` just after the one that was last given."""
+    def all(
+        self, until: Cursor | None = None, pause: Callable[[], None] = lambda: None
+    ) -> Iterator[Record]:
+        """Every remaining record, with `cursor` just after the one that was last given.
+
+        `pause` is called after each batch, and may raise to end a long reading.
+        """
         while True:
             yield from self._records(chunk := self._next_chunk(until))
             if not chunk:
                 return
+            pause()
 
     def _next_chunk(self, until: Cursor | None) -> bytes:
         # The lines come first: any event that belongs among them is then already written.

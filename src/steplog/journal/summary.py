@@ -88,13 +88,17 @@ class Summary:
 
     def catch_up(self, may_go_on: Callable[[], bool]) -> bool:
         """Fold in new records for as long as `may_go_on`. True once there are no more."""
+
+        def pause() -> None:
+            if not may_go_on():
+                raise _OutOfTimeError
+
         try:
             while len(self._series) <= MAX_SERIES and (records := self._feed.read()):
                 self._exact = self._exact and all(map(self._add, records))
-                if not may_go_on():
-                    return False
+                pause()
             if not self._exact:
-                self._rebuild(may_go_on)
+                self._rebuild(pause)
         except _OutOfTimeError:
             return False
         return True
@@ -119,19 +123,14 @@ class Summary:
                     return False  # a string or an image may have replaced a number
         return True
 
-    def _rebuild(self, may_go_on: Callable[[], bool]) -> None:
-        until = self._feed.cursor
-        self._series = {}
+    def _rebuild(self, pause: Callable[[], None]) -> None:
+        until, self._series = self._feed.cursor, {}
 
         def replay() -> Iterator[Record]:
             self._cuts = Cuts()
-            feed = Feed(self._source)
-            while records := feed.read(until):
-                for record in records:
-                    self._cuts.observe(record)
-                    yield record
-                if not may_go_on():
-                    raise _OutOfTimeError
+            for record in Feed(self._source).all(until, pause):
+                self._cuts.observe(record)
+                yield record
 
         self._exact = all(map(self._fold, settled(replay)))
 

@@ -111,7 +111,7 @@ class Journal:
 
         Until then a kill reads as a kill, and no other attempt can start.
         """
-        if self._whole_files.waiting or self.metrics.waiting:
+        if self._whole_files.held or self.metrics.waiting:
             self._end_offset = self.events.size
             self.events.hold(self._event_line("end", fields))
         else:
@@ -153,7 +153,7 @@ class Journal:
 
     def store(self, name: str, content: bytes) -> None:
         """Write a whole file, or hold it for `drain`. Raises OSError if too much is held."""
-        if self.metrics.healthy and not self._whole_files.waiting and self._may_store():
+        if self.metrics.healthy and not self._whole_files.held and self.may_store():
             try:
                 self._whole_files.write(name, content)
                 return
@@ -165,14 +165,15 @@ class Journal:
 
     def locate(self, name: str) -> Path | bytes:
         """A stored file: its bytes while it is held, else its path."""
-        return self._whole_files.locate(name)
+        return self._whole_files.held.get(name) or self.folder / name
 
-    def _may_store(self) -> bool:
+    def may_store(self) -> bool:
+        """Whether the folder is this attempt's now, so that a file may be written by its path."""
         self.check()
         return self.owns_folder
 
     def _may_drain(self) -> bool:
-        return time.monotonic() < self.deadline and self._may_store()
+        return time.monotonic() < self.deadline and self.may_store()
 
     def sync(self) -> bool:
         """Put all that was written on the disk. False if the journal is no longer there."""
@@ -212,9 +213,7 @@ class Journal:
     @property
     def healthy(self) -> bool:
         """Whether everything goes straight to the operating system."""
-        return not self._whole_files.waiting and all(
-            appender.healthy for appender in self.appenders
-        )
+        return not self._whole_files.held and all(each.healthy for each in self.appenders)
 
     def drain(self) -> bool:
         """Write all that waits for the disk. False if it still refuses some."""
@@ -264,13 +263,8 @@ class _WholeFiles:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._held: dict[str, bytes] = {}
+        self.held: dict[str, bytes] = {}
         self._unsynced: set[Path] = {folder.parent, folder}
-
-    @property
-    def waiting(self) -> bool:
-        """Whether any file is held."""
-        return bool(self._held)
 
     def write(self, name: str, content: bytes) -> None:
         """Replace a file now. Raises OSError if the disk refuses."""
@@ -283,23 +277,19 @@ class _WholeFiles:
 
     def hold(self, name: str, content: bytes) -> None:
         """Keep a file for `drain`. Raises OSError if too much is held."""
-        held = sum(map(len, self._held.copy().values()))
+        held = sum(map(len, self.held.copy().values()))
         if name != files.CONFIG and held + len(content) > _MAX_HELD:
             raise OSError(f"{_MAX_HELD // 2**20} MiB of files are waiting for the disk")
-        self._held[name] = content
-
-    def locate(self, name: str) -> Path | bytes:
-        """A file's bytes while it is held, else its path."""
-        return self._held.get(name) or self._folder / name
+        self.held[name] = content
 
     def drain(self, may_write: Callable[[], bool]) -> bool:
         """Write the held files for as long as `may_write`. False if some are left."""
-        for name, content in self._held.copy().items():
+        for name, content in self.held.copy().items():
             if not may_write():
                 return False
             self.write(name, content)
-            if self._held[name] is content:  # else it was replaced meanwhile
-                del self._held[name]
+            if self.held[name] is content:  # else it was replaced meanwhile
+                del self.held[name]
         return True
 
     def sync(self) -> None:

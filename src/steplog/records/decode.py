@@ -1,6 +1,7 @@
 """The lines of a journal, read back as records."""
 
 import contextlib
+import dataclasses
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -18,10 +19,10 @@ from steplog.records.types import (
     AlertRecord,
     ConfigRecord,
     EndRecord,
+    MetricRecord,
     Record,
     ResumeRecord,
     RewindRecord,
-    metric_record,
 )
 
 CONFIG_ENVELOPE = ("slug", "hostname", "git_hash", "git_tag")
@@ -70,7 +71,7 @@ class Decoder:
         except (TypeError, AttributeError, OverflowError, OSError) as error:
             raise ValueError(f"not a record ({error})") from None
         self.step = step
-        return metric_record(seq, time, elapsed, str(kind), step, MappingProxyType(fields))
+        return _metric_record(seq, time, elapsed, str(kind), step, MappingProxyType(fields))
 
     def _merged(self, fields: dict[str, Any]) -> dict[str, Any]:
         earlier, self._earlier = self._earlier, ()
@@ -92,6 +93,25 @@ class Decoder:
             elif not key.startswith("_"):  # else a field of a later version
                 values.update(leaves(value, f"{key}/"))
         return values | {key: float(text) for key, text in nonfinite.items() if key in values}
+
+
+_set_seq, _set_time, _set_elapsed, _set_kind, _set_step, _set_values = (
+    getattr(MetricRecord, field.name).__set__ for field in dataclasses.fields(MetricRecord)
+)
+
+
+def _metric_record(
+    seq: int, time: float, elapsed: float, kind: str, step: int, values: Mapping[str, Any]
+) -> MetricRecord:
+    """`MetricRecord(...)` at half the cost, which a frozen class spends on finding its slots."""
+    record = object.__new__(MetricRecord)
+    _set_seq(record, seq)
+    _set_time(record, time)
+    _set_elapsed(record, elapsed)
+    _set_kind(record, kind)
+    _set_step(record, step)
+    _set_values(record, values)
+    return record
 
 
 def without_envelope(fields: Mapping[str, Any]) -> dict[str, Any]:

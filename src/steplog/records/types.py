@@ -1,7 +1,7 @@
 """The records that sinks and readers receive."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 
@@ -25,25 +25,6 @@ class MetricRecord(Record):
     kind: str
     step: int
     values: Mapping[str, Any]
-
-
-_set_seq, _set_time, _set_elapsed, _set_kind, _set_step, _set_values = (
-    getattr(MetricRecord, field.name).__set__ for field in fields(MetricRecord)
-)
-
-
-def metric_record(
-    seq: int, time: float, elapsed: float, kind: str, step: int, values: Mapping[str, Any]
-) -> MetricRecord:
-    """`MetricRecord(...)` at half the cost, which a frozen class spends on finding its slots."""
-    record = object.__new__(MetricRecord)
-    _set_seq(record, seq)
-    _set_time(record, time)
-    _set_elapsed(record, elapsed)
-    _set_kind(record, kind)
-    _set_step(record, step)
-    _set_values(record, values)
-    return record
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,8 +33,8 @@ class Promise:
         return answer
 
 
-_Job = tuple[Callable[[], bool], Promise, bool]
-"""The work, the promise of its result, and whether it is the last."""
+Job = Callable[[], bool | None]
+"""It has succeeded unless it raises or returns False."""
 
 
 class Worker:
@@ -44,7 +44,7 @@ class Worker:
         self._name = name
         self._tick = tick
         self._warnings = warnings
-        self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[tuple[Job, Promise, bool]] = queue.SimpleQueue()
         self._in_job = False
         self._cpu_at_breath = 0.0
         self._thread = threading.Thread(target=self._loop, name=f"steplog {name}", daemon=True)
@@ -56,7 +56,7 @@ class Worker:
     def alive(self) -> bool:
         return self._thread.is_alive()
 
-    def submit(self, job: Callable[[], bool], *, last: bool = False) -> Promise:
+    def submit(self, job: Job = lambda: None, *, last: bool = False) -> Promise:
         """Queue a job. The thread ends after the `last` one."""
         promise = Promise()
         if self.alive and (last or self._jobs.qsize() < _MOST_JOBS):
@@ -65,7 +65,7 @@ class Worker:
             promise.resolve(False)
         return promise
 
-    def run_here(self, job: Callable[[], bool]) -> Promise:
+    def run_here(self, job: Job) -> Promise:
         """Do a job on the calling thread, in place of one that has died."""
         promise = Promise()
         promise.resolve(self._run(job))
@@ -74,7 +74,7 @@ class Worker:
     def wake(self) -> None:
         """Have `tick` called now."""
         if self._jobs.empty():
-            self.submit(lambda: True)
+            self.submit()
 
     @property
     def wanted(self) -> bool:
@@ -111,10 +111,10 @@ class Worker:
             if last:
                 return
 
-    def _run(self, job: Callable[[], bool]) -> bool:
+    def _run(self, job: Job) -> bool:
         self._in_job = True
         try:
-            return job()
+            return job() is not False
         except BaseException as error:  # noqa: BLE001 - as above
             raise_if_from_handler(error)
             self._report(error)

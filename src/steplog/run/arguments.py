@@ -35,10 +35,21 @@ def check(given: Mapping[str, Any]) -> Checked:
         return None if given[argument] is None else as_whole(argument, given[argument], lowest)
 
     parent = as_folder(given["dir"])
-    check_flags(**{flag: given[flag] for flag in ("resume", "system", "defer", "strict")})
-    check_choice("progress", given["progress"], (*STYLES, None))
-    check_choice("ranks", given["ranks"], ("main", "all"))
-    _check_names(given["name"], given["writer"], given["resume"], given["resume_step"])
+    for flag in ("resume", "system", "defer", "strict"):
+        if not isinstance(given[flag], bool):  # the string "false" would be true
+            raise TypeError(f"{flag} must be True or False, not {given[flag]!r:.40}")
+    for argument, choices in (("progress", (*STYLES, None)), ("ranks", ("main", "all"))):
+        if not isinstance(value := given[argument], str | None) or value not in choices:
+            known = ", ".join(map(repr, choices))
+            raise ValueError(f"{argument} must be one of {known}, not {value!r:.40}")
+    for argument in ("name", "writer"):
+        if given[argument] is not None:
+            folder.check_name(argument, given[argument])
+    if given["name"] is None and (given["resume"] or given["writer"]):
+        needy = "writer" if given["writer"] else "resume=True"
+        raise ValueError(f"{needy} needs the name of the run")
+    if given["resume_step"] is not None and not given["resume"]:
+        raise ValueError("resume_step needs resume=True")
     if given["config"] is not None:
         check_config(given["config"])
     return Checked(
@@ -50,16 +61,6 @@ def check(given: Mapping[str, Any]) -> Checked:
         optional("rank", 0),
         as_whole("main_rank", given["main_rank"], 0),
     )
-
-
-def _check_names(name: Any, writer: Any, resume: bool, resume_step: object) -> None:
-    for argument, value in (("name", name), ("writer", writer)):
-        if value is not None:
-            folder.check_name(argument, value)
-    if name is None and (resume or writer):
-        raise ValueError(f"{'writer' if writer else 'resume=True'} needs the name of the run")
-    if resume_step is not None and not resume:
-        raise ValueError("resume_step needs resume=True")
 
 
 def as_folder(value: object) -> Path:
@@ -92,17 +93,3 @@ def as_whole(argument: str, value: object, lowest: int) -> int:
     if number < lowest:
         raise ValueError(f"{argument} must be {lowest} or more, not {number}")
     return number
-
-
-def check_flags(**flags: object) -> None:
-    """Each must be a bool: the string "false" would otherwise be true."""
-    for argument, value in flags.items():
-        if not isinstance(value, bool):
-            raise TypeError(f"{argument} must be True or False, not {value!r:.40}")
-
-
-def check_choice(argument: str, value: Any, choices: tuple[str | None, ...]) -> None:
-    """`value` must be one of `choices`."""
-    if not (value is None or isinstance(value, str)) or value not in choices:
-        known = ", ".join(map(repr, choices))
-        raise ValueError(f"{argument} must be one of {known}, not {value!r:.40}")

@@ -20,9 +20,8 @@ class Closable(Protocol):
         """This is a forked child, which must leave it alone."""
 
 
-_open: dict[Closable, BaseException | None] = {}
-"""Each open run, with the unhandled exception that the interpreter had shown before it began."""
-_openers: dict[Closable, "_ThreadEnd"] = {}
+_open: dict[Closable, tuple[BaseException | None, "_ThreadEnd | None"]] = {}
+"""By open run: the unhandled exception from before it began, and the end of its opener's thread."""
 _exiting = False
 
 
@@ -57,12 +56,12 @@ def state_after(error: BaseException | None) -> str:
 
 def watch(run: Closable) -> None:
     """Close this run when the process ends, unless `forget` is called first."""
-    _open[run] = _unhandled()
-    thread = threading.current_thread()
+    thread, end = threading.current_thread(), None
     # A private attribute of each Thread. Without it, only `with` sees a thread's exception.
     if report := vars(thread).get("_invoke_excepthook"):
         end = report if isinstance(report, _ThreadEnd) else _ThreadEnd(report)
-        _openers[run] = vars(thread)["_invoke_excepthook"] = end
+        vars(thread)["_invoke_excepthook"] = end
+    _open[run] = _unhandled(), end
     register_last()
     # A multiprocessing child leaves through os._exit, and runs only that package's finalizers.
     if getattr(sys.modules.get("multiprocessing"), "parent_process", lambda: None)():
@@ -73,7 +72,6 @@ def watch(run: Closable) -> None:
 
 def forget(run: Closable) -> None:
     _open.pop(run, None)
-    _openers.pop(run, None)
 
 
 def register_last() -> None:
@@ -97,8 +95,8 @@ def _unhandled() -> BaseException | None:
 
 def _close_all(find_error: Callable[[], BaseException | None] = _unhandled) -> None:
     error = find_error()
-    for run, earlier in reversed(_open.copy().items()):
-        own = opener.error if (opener := _openers.get(run)) else None
+    for run, (earlier, opener) in reversed(_open.copy().items()):
+        own = opener.error if opener else None
         run.close(own or (None if error is earlier else error))
 
 
@@ -106,7 +104,6 @@ def _disown_all() -> None:
     for run in _open:
         run.disown()
     _open.clear()
-    _openers.clear()
 
 
 if hasattr(os, "register_at_fork"):

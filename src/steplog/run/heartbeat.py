@@ -50,14 +50,10 @@ class Heartbeat:
 
         summarised = self._summariser.submit(last_summary, last=True)
 
-        def last_status() -> bool:
-            self._write_status(state)
-            return True
-
         def finish() -> None:
             if not summarised.wait(time.monotonic() + 4 * most) or self._journal.metrics.waiting:
                 self._summary_json = None
-            self._worker.submit(last_status, last=True).wait(math.inf)
+            self._worker.submit(lambda: self._write_status(state), last=True).wait(math.inf)
 
         return finish
 
@@ -71,8 +67,7 @@ class Heartbeat:
 
     def _write_status(self, state: str) -> None:
         journal = self._journal
-        journal.check()
-        if not journal.owns_folder:
+        if not journal.may_store():
             return
         status = {name: journal.start[name] for name in _FROM_THE_START}
         status |= {"state": state, **self._progress(), "summary": self._summary_json}

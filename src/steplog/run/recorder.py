@@ -17,7 +17,7 @@ from steplog.records.redact import Redactor
 from steplog.records.transfer import Pending
 from steplog.records.values import Capture, as_step, plain_fields, scalar_fields
 from steplog.records.warnings import Warnings
-from steplog.run.waiting import Waiting
+from steplog.run.deferred import DeferredRecords
 
 _LAST_STEP = 2**63 - 1
 _LONGEST_KIND = 100
@@ -50,8 +50,8 @@ class Recorder:
         self._lock = journal.lock
         self._metric_line = journal.envelope.metric_line
         self._append = journal.metrics.append
-        self.waiting = Waiting(journal, self._capture, warnings)
-        self._entries = self.waiting.entries
+        self.deferred = DeferredRecords(journal, self._capture, warnings)
+        self._entries = self.deferred.entries
         self.watched: dict[str, Pending] = {}
         """By kind, the measurements that wait for the next training record to give them a step."""
         self.total_steps: int | None = journal.start["total_steps"]
@@ -77,13 +77,15 @@ class Recorder:
         except (KeyError, TypeError):
             head, is_train, inbox = self._new_kind(kind, step)
         with self._lock:
-            if step is None:
-                step = self._next_step() if is_train else self._last_step or 0
+            if step is None and is_train:
+                step = 0 if self.train_step is None else min(self.train_step + 1, _LAST_STEP)
+            elif step is None:
+                step = self._last_step or 0
             self._last_step = step
             if is_train:
                 self.train_step = step
             if converted or self._entries:
-                self.waiting.add(head, step, fields, inbox)
+                self.deferred.add(head, step, fields, inbox)
             else:
                 line = self._metric_line(head, step, fields)
                 if not self._append(line):
@@ -120,16 +122,13 @@ class Recorder:
         step = self.step or 0
         while self.watched:
             kind, pending = self.watched.popitem()
-            self.waiting.add(metric_head(kind), step, pending, deque(maxlen=0))
+            self.deferred.add(metric_head(kind), step, pending, deque(maxlen=0))
 
     def _check_series(self, metrics: dict[Any, Any], kind: str) -> None:
         for key in metrics:
             if type(key) is str and (series := series_name(kind, key)) != key and series in metrics:
                 message = f"{key!r} and {series!r} are one series here, and the later counts"
                 self._warnings.warn(("series", series), message)
-
-    def _next_step(self) -> int:
-        return 0 if self.train_step is None else min(self.train_step + 1, _LAST_STEP)
 
     def _convert(self, metrics: Any, step: Any) -> tuple[int | None, bytes | Pending] | None:
         """Everything that is not a flat dict of finite numbers with an ordinary step."""
@@ -171,13 +170,11 @@ class Recorder:
             )
         name = stored_kind(clean_text(kind)) if usable else "other"
         remember = usable and len(self._kinds) < _MOST_KINDS
-        inbox = (
-            self._progress_state.inbox(name)
-            if self._progress_state and remember
-            else deque(maxlen=0)
-        )
-        if self._progress_state and name == "train" and self.train_step is None:
-            self._progress_state.counts_from_zero = not step
+        inbox: deque[bytes] = deque(maxlen=0)
+        if (progress := self._progress_state) and remember:
+            inbox = progress.inbox(name)
+        if progress and name == "train" and self.train_step is None:
+            progress.counts_from_zero = not step
         entry = metric_head(name), name == "train", inbox
         if remember:
             self._kinds[kind] = entry
@@ -215,7 +212,7 @@ class Recorder:
                 self.journal.record({"type": "rewind", "step": target})
 
     def _await_device(self, *, give_up: bool = False) -> None:
-        self.waiting.settle(time.monotonic() + _DEVICE_WAIT, give_up=give_up)
+        self.deferred.settle(time.monotonic() + _DEVICE_WAIT, give_up=give_up)
 
     def expect(self, total_steps: object) -> None:
         """Note a total that was not known when the attempt began."""

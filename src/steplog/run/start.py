@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, Literal
 
 from steplog.journal import files
@@ -14,14 +13,13 @@ from steplog.records.lines import timestamp
 from steplog.records.redact import Redactor
 from steplog.records.warnings import Warnings
 from steplog.run import arguments, folder, provenance
-from steplog.run.main_folder import MainFolder
 from steplog.run.ranks import Rank, detect
 from steplog.run.recorder import Recorder
 from steplog.run.run import Run
 from steplog.run.threads import Threads
 from steplog.run.writing import Writing
+from steplog.sinks import registry
 from steplog.sinks.base import Sink
-from steplog.sinks.registry import sink_names
 
 
 def init(
@@ -68,15 +66,14 @@ def init(
     checked = arguments.check(locals())
     parent, tags, sink_objects, resume_step, total_steps, rank, main_rank = checked
     redactor = Redactor()
-    for sink in sink_objects:
-        if isinstance(secret := getattr(sink, "_secret", None), str):  # a webhook's URL
-            redactor.learn(secret)
+    for secret in registry.secrets(sink_objects):
+        redactor.learn(secret)
     warnings = Warnings(strict=strict, scrub=redactor.text)
     writing = Writing(warnings, redactor)
     me, is_main = _find_rank(rank, main_rank, warnings)
 
     fixed = parent / name if name and (resume or writer) else None
-    main_folder = MainFolder(parent, name)
+    main_folder = folder.MainFolder(parent, name)
     if not is_main and (ranks == "main" or writer):
         return Run(fixed or main_folder, me.number, False, writing)
 
@@ -85,10 +82,10 @@ def init(
     captured = None if config is None else capture_config(config, redactor, warnings)
     sink_objects = sink_objects if is_main else []
     start |= {"command": redactor.command(start["command"]), "tags": redactor.tree(tags)}
-    start |= {"total_steps": total_steps, "sinks": sink_names(sink_objects)}
+    start |= {"total_steps": total_steps, "sinks": registry.sink_names(sink_objects)}
     with folder.explained(parent):
         if is_main:
-            run_dir, place = _make_folder(parent, name, start["slug"], resume, writer)
+            run_dir, place = folder.make(parent, name, start["slug"], resume, writer)
         else:
             run_dir = fixed or main_folder()
             place = folder.make_or_reuse(run_dir, files.RANKS, str(me.number))
@@ -144,17 +141,3 @@ def _find_rank(given: int | None, main: int, warnings: Warnings) -> tuple[Rank, 
             "if the tasks are independent runs, pass rank=0 to init",
         )
     return me, me.number == main
-
-
-def _make_folder(
-    parent: Path, name: str | None, slug: str, resume: bool, writer: str | None
-) -> tuple[Path, Path]:
-    """The run's folder, and the journal's."""
-    if name and writer:
-        joined = folder.existing(parent, name)
-        return joined, folder.make_or_reuse(parent, name, files.WRITERS, writer)
-    if name and resume:
-        made = folder.make_or_reuse(parent, name)
-    else:
-        made = folder.make_new(parent, name or folder.generated_name(slug))
-    return made, made

@@ -2,21 +2,24 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from steplog.delivery.feeder import run_fields
-from steplog.delivery.live import Delivery
+from steplog.delivery.feeder import Delivery, run_fields
+from steplog.journal import ownership
 from steplog.journal.writer import Journal
+from steplog.monitors import gpu
 from steplog.monitors.system import SystemMonitor
+from steplog.progress.display import DisplayThread, closing_summary
+from steplog.progress.model import Snapshot
 from steplog.progress.state import ProgressState
 from steplog.records.errors import SteplogError, describe
 from steplog.records.transfer import Pending
 from steplog.records.warnings import Warnings
-from steplog.records.worker import Worker
+from steplog.records.worker import Promise, Worker
 from steplog.run import exits
-from steplog.run.disk import DiskThread
 from steplog.run.heartbeat import Heartbeat
 from steplog.run.recorder import Recorder
 from steplog.sinks.base import Sink
@@ -25,12 +28,12 @@ from steplog.sinks.tensorboard import TensorBoardSink
 
 if TYPE_CHECKING:
     from steplog.monitors.model import ModelWatcher
-    from steplog.run.reporter import Reporter
 
 SAMPLE_EVERY = 10.0
 OPEN_TIMEOUT = 120.0
 _GRACE = 0.5
 _RECEIVE_EVERY = 0.1
+_RETRY_AT_CLOSE = 0.1
 
 
 class Threads:
@@ -41,18 +44,19 @@ class Threads:
         self._run_dir = run_dir
         self._deliveries: list[Delivery] = []
         self._sampler: Worker | None = None
-        self._reporter: Reporter | None = None
+        self._display: DisplayThread | None = None
+        self._has_finished = False
         self._tensorboard: Path | None = None
         self.watchers: dict[str, ModelWatcher] = {}
         self._heartbeat = Heartbeat(journal, self._status, warnings)
-        self._disk = DiskThread(journal, warnings)
+        self._disk = _DiskThread(journal, warnings)
         self._receiver = Worker("values on a device", self._receive, warnings)
         if recorder.defer:
             self._receiver.start()
 
     def _receive(self) -> float:
         """`log` writes what has arrived. This does so for a loop that has stopped logging."""
-        self._recorder.waiting.settle(0.0)
+        self._recorder.deferred.settle(0.0)
         return _RECEIVE_EVERY
 
     def _status(self) -> dict[str, Any]:
@@ -94,11 +98,13 @@ class Threads:
 
     def add_display(self, style: str, progress_state: ProgressState) -> None:
         """Show progress on a timer."""
-        from steplog.run.reporter import Reporter
 
-        self._reporter = Reporter(
-            style, progress_state, self._journal, self._recorder, self._warnings
-        )
+        def snapshot() -> Snapshot:
+            step, logged_at = self._recorder.train_step, self._journal.envelope.last_metric_us / 1e6
+            now = progress_state.snapshot(step, logged_at, finished=self._has_finished)
+            return replace(now, gpu_peak_gb=gpu.highest_peak())
+
+        self._display = DisplayThread(style, snapshot, self._warnings)
 
     def add_watcher(self, model: Any, every: int) -> None:
         """Measure a model. The first one's records are of the kind `watch`, the next `watch2`.
@@ -127,7 +133,7 @@ class Threads:
     def flush(self, timeout: float) -> bool:
         """Whether all that was logged reached the disk and every sink in time."""
         deadline = time.monotonic() + timeout
-        arrived = self._recorder.waiting.settle(deadline)
+        arrived = self._recorder.deferred.settle(deadline)
         promises = [self._disk.flush(), *(each.flush(deadline) for each in self._deliveries)]
         return all([arrived, *(promise.wait(deadline) for promise in promises)])
 
@@ -135,7 +141,7 @@ class Threads:
         """Record the end, wait up to `timeout` for the threads, and name what was not done."""
         journal, warnings = self._journal, self._warnings
         deadline = time.monotonic() + timeout
-        self._receiver.submit(lambda: True, last=True)
+        self._receiver.submit(last=True)
         for watcher in self.watchers.values():
             watcher.remove()
         # Another thread can hold the lock for as long as its write is stuck in the kernel.
@@ -144,12 +150,12 @@ class Threads:
         ):
             try:
                 self._recorder.log_watched()
-                self._recorder.waiting.settle(time.monotonic() + timeout / 2, give_up=True)
+                self._recorder.deferred.settle(time.monotonic() + timeout / 2, give_up=True)
                 journal.gaps.end()
                 journal.end(state=state, step=self._recorder.step, traceback=traceback)
             finally:
                 journal.lock.release()
-        sampled = self._sampler.submit(lambda: True, last=True) if self._sampler else None
+        sampled = self._sampler.submit(last=True) if self._sampler else None
         closing = [delivery.close(deadline) for delivery in self._deliveries]
         # The journal gets a moment even with no timeout, because it is what matters most.
         last_write = max(deadline, time.monotonic() + _GRACE)
@@ -167,8 +173,62 @@ class Threads:
                 warnings.report((delivery.name, "end"), f"{delivery.name} {shortfall}: {cause}")
         grace = time.monotonic() + _GRACE
         results.append(sampled.wait(grace) if sampled else True)
-        if self._reporter:
-            self._reporter.finish(self._run_dir, state, self._tensorboard, grace + _GRACE)
+        if self._display:
+            self._has_finished = state == "finished"
+            facts = self._run_dir, state, self._recorder.step, journal.envelope.elapsed()
+            self._display.finish(grace + _GRACE, lambda: closing_summary(*facts, self._tensorboard))
         warnings.release()
         if None not in results:  # else a thread may yet use the files
             journal.close()
+
+
+class _DiskThread:
+    """Writes the journal's backlog, and calls fsync. It starts at once."""
+
+    def __init__(self, journal: Journal, warnings: Warnings) -> None:
+        self._journal, self._warnings = journal, warnings
+        self._sync_at = time.monotonic() + ownership.HEARTBEAT_EVERY
+        self._worker = Worker(f"writing to {journal.folder}", self._tick, warnings)
+        journal.wake = self._worker.wake
+        self._worker.start()
+
+    def flush(self) -> Promise:
+        """Put all that has been logged so far on the disk."""
+        return self._worker.submit(self._sync)
+
+    def close(self, deadline: float, then: Callable[[], None]) -> Promise:
+        """The same, trying until `deadline`. Whatever comes of that, call `then` and end."""
+        self._journal.deadline = deadline
+
+        def job() -> bool:
+            try:
+                drained = self._drain_to_the_end()
+                return self._journal.sync() and drained
+            finally:
+                then()
+
+        if self._worker.alive:
+            return self._worker.submit(job, last=True)
+        return self._worker.run_here(job)  # the backlog and the end must not die with the thread
+
+    def _drain_to_the_end(self) -> bool:
+        journal = self._journal
+        while not journal.drain():
+            left = journal.deadline - time.monotonic()
+            if left <= 0 or not journal.owns_folder:
+                journal.give_up()
+                return False
+            time.sleep(min(left, _RETRY_AT_CLOSE))
+        return True
+
+    def _tick(self) -> float:
+        self._warnings.release()
+        drained = self._journal.drain()
+        if time.monotonic() >= self._sync_at and not self._worker.wanted:
+            self._sync_at = time.monotonic() + ownership.HEARTBEAT_EVERY
+            self._sync()
+        return 1.0 if self._journal.healthy else 0.02 if drained else 0.5
+
+    def _sync(self) -> bool:
+        drained = self._journal.drain()
+        return self._journal.sync() and drained

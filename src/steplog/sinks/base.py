@@ -1,5 +1,6 @@
-"""What a sink is, and what it is told of a run."""
+"""What a sink is, and what it is told of a run, and what the built-in ones share."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -136,3 +137,30 @@ def prepare_late_import() -> None:
     """
     import concurrent.futures.process
     import concurrent.futures.thread  # noqa: F401
+
+
+def name_for(kind: str, *destination: object) -> str:
+    """A sink's name. Each destination but the default gets its own, and so its own cursor."""
+    return f"{kind}-{_digest(repr([*map(str, destination)]))}" if any(destination) else kind
+
+
+def place_of(run: RunInfo, path: Path) -> str:
+    """One spelling for a path. Inside the run's folder it is relative, so that runs can move."""
+    path, folder = path.resolve(), run.dir.resolve()
+    return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
+
+
+def title(run: RunInfo) -> str:
+    """The run's name, with that of its named writer."""
+    return f"{run.name}/{run.writer}" if run.writer else run.name
+
+
+def adapted(key: str, allowed: str, longest: int) -> str:
+    """`key` if it equals its `allowed` form and fits. Else that form, marked to stay distinct."""
+    if key and key == allowed and len(key) <= longest:
+        return key
+    return f"{allowed[: longest - 9]}_{_digest(key)}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:8]

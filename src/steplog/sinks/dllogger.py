@@ -16,8 +16,7 @@ from steplog.records.names import leaves
 from steplog.records.plain import as_data
 from steplog.records.text import Text
 from steplog.records.types import ConfigRecord, MetricRecord, Record
-from steplog.sinks.base import RunInfo, Sink, take_cursor
-from steplog.sinks.naming import name_for, place_of
+from steplog.sinks.base import RunInfo, Sink, name_for, place_of, take_cursor
 
 _DEFAULT_FILE = "dllogger.json"
 _MOST_PAST_CURSOR = 2**24

@@ -15,8 +15,16 @@ from steplog.records.image import Image
 from steplog.records.names import leaves
 from steplog.records.text import Table, Text
 from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord, Record
-from steplog.sinks.base import RunInfo, Sink, prepare_late_import, state_after, take_cursor
-from steplog.sinks.naming import adapted, name_for, title
+from steplog.sinks.base import (
+    RunInfo,
+    Sink,
+    adapted,
+    name_for,
+    prepare_late_import,
+    state_after,
+    take_cursor,
+    title,
+)
 
 _LONGEST_KEY = 240  # MLflow allows 250, and a changed parameter gets a suffix
 _LONGEST_VALUE = 6000

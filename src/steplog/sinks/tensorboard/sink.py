@@ -26,8 +26,7 @@ from steplog.records.types import (
     ResumeRecord,
     RewindRecord,
 )
-from steplog.sinks.base import RunInfo, Sink, take_cursor
-from steplog.sinks.naming import name_for, title
+from steplog.sinks.base import RunInfo, Sink, name_for, take_cursor, title
 
 if TYPE_CHECKING:
     from steplog.sinks.tensorboard.folder import EventFolder

@@ -11,7 +11,7 @@ from steplog.records.errors import describe, require
 from steplog.records.histogram import Histogram, merge_bins
 from steplog.records.image import Image
 from steplog.records.text import Table, Text
-from steplog.sinks.naming import adapted
+from steplog.sinks.base import adapted
 
 STEP = "step"
 _OWN_KEYS = frozenset({STEP, "_step", "_runtime", "_timestamp", "_wandb"})

@@ -12,8 +12,17 @@ from typing import Any
 from steplog.journal import files
 from steplog.records.errors import SteplogError, require
 from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord, Record
-from steplog.sinks.base import FedRun, RunInfo, Sink, prepare_late_import, state_after, take_cursor
-from steplog.sinks.naming import name_for, place_of, title
+from steplog.sinks.base import (
+    FedRun,
+    RunInfo,
+    Sink,
+    name_for,
+    place_of,
+    prepare_late_import,
+    state_after,
+    take_cursor,
+    title,
+)
 from steplog.sinks.wandb import options, rows, service, stored
 
 _LOCAL_MODES = {"offline": "offline", "dryrun": "offline", "disabled": "disabled"}

@@ -37,7 +37,7 @@ class Entry:
         return len(fields) if isinstance(fields, bytes) else _BYTES_A_KEY * len(fields.known)
 
 
-class Waiting:
+class DeferredRecords:
     """Writes entries to the journal in the order in which they were added."""
 
     def __init__(self, journal: Journal, capture: Capture, warnings: Warnings) -> None:

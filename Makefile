@@ -5,7 +5,7 @@ IN_DEV := PATH="$(abspath $(DEV))/bin:$$PATH"
 BUNDLE := src/steplog/ui/static/app.js
 MODULES := web/node_modules/.package-lock.json
 BENCH ?= peer_speed loop_overhead sink_speed gpu_step under_faults \
-	read_speed event_speed check_speed ui_speed
+	read_speed parse_speed event_speed check_speed ui_speed
 
 .PHONY: test lint format web browser demo bench soak constraints
 

@@ -122,7 +122,7 @@ def stretches(numbers: Sequence[int], store: "Store") -> list[Stretch]:
             redone = 0 if reached is None else max(0, min(highest, reached) - first + 1)
             reached = highest if reached is None else max(reached, highest)
             first = min(first, last)
-        config = later["config"] if later else manifest.config
+        config = later["config"] if later else manifest.state.get("config", {})
         changed = changes(found[-1].config, config) if found else {}
         times: Any = rows["time"].max() or 0.0, rows["elapsed"].max() or 0.0
         found.append(Stretch(lines, config, changed, first, last, redone, *times))

@@ -1,5 +1,6 @@
 """The reader's first stage: from a path to the logs at or below it. It asks the formats."""
 
+import math
 import os
 import re
 from collections import defaultdict
@@ -24,6 +25,7 @@ _MOST_MISSES = 100  # files of one folder that are no logs
 _MOST_MISSES_ALIKE = 200  # the same, of one ending, in folders that stand side by side
 _FEWEST_PROBES = 20  # numbered folders that stand side by side, and hold no log
 _MOST_ENTRIES = 20_000  # the entries in those, where a folder counts as ten
+_MOST_SORTED = 10_000
 
 
 def log_at(path: Path) -> Log:
@@ -145,28 +147,38 @@ class Search:
                 yield found
 
     def _in_files(self, folder: Place, own: Log | None) -> Iterator[Found]:
-        """Files that are named like logs come first, and each of the others may be the last."""
-        suffixes = {suffix for kind in formats() for suffix in kind.suffixes}
+        """The logs among a folder's files, and those that are broken."""
         around, misses = _NUMBERED.sub("#", str(folder.path.parent)), 0
-        for is_named, names in zip((True, False), _by_name(folder.files), strict=True):
-            for name in names:
-                if (suffix := _suffix(name)) not in suffixes or name[0] == ".":
-                    continue
-                if (own and own.uses(name)) or (
-                    not is_named and self._misses[around, suffix] >= _MOST_MISSES_ALIKE
-                ):
-                    continue
-                try:
-                    log = recognise(Place(folder.path / name, is_folder=False))
-                except (SteplogError, OSError) as error:  # one bad file hides no other
-                    log = None
-                    if is_named or isinstance(error, SteplogError):
-                        yield folder.path / name, error
-                self._misses[around, suffix] += -float("inf") if log else 1
-                if log:
-                    yield log.path, log
-                elif (misses := misses + 1) >= _MOST_MISSES:
-                    return
+        for name, is_named in self._candidates(folder.files, around):
+            if name[0] == "." or (own and own.uses(name)):
+                continue
+            try:
+                log = recognise(Place(folder.path / name, is_folder=False))
+            except (SteplogError, OSError) as error:  # one bad file hides no other
+                log = None
+                if is_named or isinstance(error, SteplogError):
+                    yield folder.path / name, error
+            self._misses[around, _suffix(name)] += -math.inf if log else 1
+            if log:
+                yield log.path, log
+            elif (misses := misses + 1) >= _MOST_MISSES:
+                return
+
+    def _candidates(self, names: list[str], around: str) -> Iterator[tuple[str, bool]]:
+        """The files to ask about, and whether each is named like a log. Those come first.
+
+        A data set has too many names to go through, so they are first searched as one text.
+        """
+        suffixes = dict.fromkeys(suffix for kind in formats() for suffix in kind.suffixes)
+        joined = "/".join([*names, ""]).lower()
+        named = {n for word in LOG_WORDS if word in joined for n in names if word in n.lower()}
+        yield from ((name, True) for name in sorted(named) if _suffix(name) in suffixes)
+        for suffix in suffixes:
+            if self._misses[around, suffix] < _MOST_MISSES_ALIKE and f"{suffix}/" in joined:
+                given = names if suffix else [name for name in names if "." not in name]
+                own = (name for name in given if _suffix(name) == suffix and name not in named)
+                for name in sorted(own) if len(given) < _MOST_SORTED else own:
+                    yield name, False
 
 
 def _one_of_each(folder: Path, own: Log | None, logs: list[Log]) -> list[Log]:
@@ -189,15 +201,6 @@ def _one_of_each(folder: Path, own: Log | None, logs: list[Log]) -> list[Log]:
     if len(main) == 1:
         main[0].path = folder
     return sorted(logs, key=lambda log: log.path != folder)
-
-
-def _by_name(names: list[str]) -> tuple[list[str], list[str]]:
-    """Those named like logs, and the others. A data set's are too many to look at one by one."""
-    joined = "/".join(names).lower()
-    present = [word for word in LOG_WORDS if word in joined]
-    named = {name for word in present for name in names if word in name.lower()}
-    others = [name for name in names if name not in named] if named else names
-    return sorted(named), sorted(others) if len(others) < 10_000 else others
 
 
 def _suffix(name: str) -> str:

@@ -21,14 +21,14 @@ def counted(points: pl.DataFrame, marks: Sequence[Mapping[str, Any]]) -> pl.Data
 def last_at_each_step(points: pl.DataFrame) -> pl.DataFrame:
     """Sorted by step. Of several rows at one step, the last is kept."""
     steps = points["step"]
-    if _rises(steps):
+    if rises(steps):
         return points
     by_step = points.sort("step", maintain_order=True)
     return by_step.filter(pl.col("step").ne_missing(pl.col("step").shift(-1)))
 
 
-def _rises(steps: pl.Series) -> bool:
-    """Compared chunk by chunk, since the two sides of a whole comparison would be copied."""
+def rises(steps: pl.Series) -> bool:
+    """Whether each is above the one before. Chunk by chunk, so that nothing is copied."""
     last = None
     for chunk in filter(len, steps.get_chunks()):
         if (last is not None and chunk[0] <= last) or not (chunk.slice(1) > chunk.head(-1)).all():

@@ -18,8 +18,6 @@ class Manifest:
     """The `seq` and the type of the last object of each series that has one."""
     marks: list[dict[str, Any]] = field(default_factory=list)
     """Resumes and rewinds in file order, each with `type`, `seq`, and `attempt` or `step`."""
-    config: dict[str, Any] = field(default_factory=dict)
-    total_steps: int | None = None
     damage: list[str] = field(default_factory=list)
     """The first MAX_DAMAGE faults, each with its file and position."""
     damaged: int = 0

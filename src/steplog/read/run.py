@@ -139,7 +139,6 @@ class StoredRun:
         def read() -> dict[str, Any]:
             known = self.store.manifest
             own = self.log.metadata(known.state)
-            own.config = own.config or known.config
             damaged, own.damage = len(own.damage) + known.damaged, own.damage + known.damage
             return {"metadata": vars(own), "step": self._last_step(), "damaged": damaged}
 

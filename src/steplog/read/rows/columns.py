@@ -26,11 +26,6 @@ def where(mask: pl.Series, column: pl.Series) -> pl.Series:
     return column if mask.all() else column.set(~mask.fill_null(False), None)
 
 
-def rises(values: pl.Series) -> bool:
-    """Whether each value is above the one before."""
-    return not values.has_nulls() and bool((values.slice(1) > values.head(-1)).all())
-
-
 def each_distinct(column: pl.Series, read: Callable[[Any], Any], dtype: Any) -> pl.Series:
     """`read` of each cell that is not null. It is called once for each different one."""
     if (known := column.drop_nulls().unique()).is_empty():

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 from polars import col
 
-from steplog.read.rows.columns import rises
+from steplog.read.hiding import rises
 from steplog.read.rows.table import Notes, Table, long
 from steplog.read.text import Faults
 from steplog.records.meaning import meaning_of

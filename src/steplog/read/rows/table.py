@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from steplog.read.hiding import rises
 from steplog.read.log import StartOverError
 from steplog.read.rows.cells import is_number
-from steplog.read.rows.columns import filled, rises, where
+from steplog.read.rows.columns import filled, where
 
 Column = tuple[str, pl.Series]
 """A name, and numbers, bools, text, or the JSON of lists as Binary.

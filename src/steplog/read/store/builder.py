@@ -26,7 +26,7 @@ _TYPES = {float: pl.Float64, int: pl.Int64, str: pl.String}
 
 
 class Builder:
-    """Takes records in file order. `manifest` has the config and the total, to be set.
+    """Takes records in file order.
 
     `offsets` holds the bytes read so far of each file, by `str(path)`, and `state` whatever else
     an appendable log needs in order to go on. Both are JSON data, and are kept between reads.

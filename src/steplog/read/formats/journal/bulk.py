@@ -12,6 +12,7 @@ import orjson
 import polars as pl
 
 from steplog.read import ndjson
+from steplog.read.rows.columns import as_json
 from steplog.read.store.parts import KEY
 from steplog.records.names import RESERVED_KEYS, RESERVED_KINDS, series_name
 
@@ -126,7 +127,7 @@ def _by_kind(
             own_index = index.filter(chosen)
             own_values = {key: column.filter(chosen) for key, column in values.items()}
         own_values = ndjson.by_first_value(own_values)
-        series = {series_name(kind, key): _stored(column) for key, column in own_values.items()}
+        series = {series_name(kind, key): as_json(column) for key, column in own_values.items()}
         is_metric = kind not in RESERVED_KINDS and len(series) == len(own_values)
         if is_metric and (len(kinds) == 1 or _has_floats(parsed, own_index["seq"], own_values)):
             train = pl.lit(kind == "train")
@@ -149,15 +150,6 @@ def _has_floats(parsed: ndjson.Parsed, rows: pl.Series, values: dict[str, pl.Ser
             if type(orjson.loads(line)[key]) is int:
                 return False
     return True
-
-
-def _stored(column: pl.Series) -> pl.Series:
-    """Strings are stored as JSON."""
-    if column.dtype != pl.String:
-        return column
-    text = pl.col("s")
-    encoded = pl.struct(text).struct.json_encode().str.strip_prefix('{"s":').str.strip_suffix("}")
-    return column.to_frame("s").select(pl.when(text.is_not_null()).then(encoded)).to_series()
 
 
 def _points(numbers: pl.Series, text: pl.Series) -> pl.DataFrame:

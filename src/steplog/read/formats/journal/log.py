@@ -11,7 +11,7 @@ import orjson
 
 from steplog.journal import files
 from steplog.read.lines import TOO_LONG, chunks, last_bytes
-from steplog.read.log import Log, Place
+from steplog.read.log import Log, Metadata, Place
 from steplog.records.config import merge
 from steplog.records.decode import Decoder
 from steplog.records.media import Media, unpack
@@ -38,11 +38,11 @@ class JournalLog(Log):
         has_file = is_own and os.path.isfile(f"{folder}/{files.METRICS}")
         return cls(folder) if has_file and files.is_journal(folder) else None
 
-    def files(self) -> list[Path]:
+    def sources(self) -> list[Path]:
         return [self.path / files.METRICS]
 
     def read(self, into: "Builder") -> None:
-        (path,), manifest, state = self.files(), into.manifest, into.state
+        (path,), manifest, state = self.sources(), into.manifest, into.state
         decoder = Decoder(self.path.joinpath, state.get("step", -1))
         for chunk, end in _parsed(path, into.offsets.get(str(path), 0)):
             first = manifest.seq
@@ -52,6 +52,9 @@ class JournalLog(Log):
                 _add_chunk(into, decoder, path, chunk)
             manifest.seq = first + (len(chunk.steps) if chunk else 1)
             into.offsets[str(path)], state["step"] = end, decoder.step
+
+    def metadata(self, notes: Mapping[str, Any]) -> Metadata:
+        return Metadata(notes.get("config", {}))
 
     def unpack(self, fields: Mapping[str, Any]) -> Any:
         return unpack(fields, self.path.joinpath)
@@ -125,9 +128,9 @@ def _add(into: "Builder", decoder: Decoder, line: bytes) -> None:
         train = kind == "train"
         into.add(record.step, values, time=record.time, elapsed=record.elapsed, train=train)
     elif isinstance(record, ConfigRecord):
-        into.manifest.config = merge(into.manifest.config, record.config)
+        into.state["config"] = merge(into.state.get("config", {}), record.config)
     elif isinstance(record, RewindRecord):
         into.rewind(record.step)
     elif isinstance(record, ResumeRecord):
         into.resume(record.attempt)
-        into.manifest.marks[-1]["config"] = into.manifest.config
+        into.manifest.marks[-1]["config"] = into.state.get("config", {})

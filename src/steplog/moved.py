@@ -19,6 +19,7 @@ _LIGHTNING = "integrations.lightning"
 # By old module, the new place of each class. Any other class of it is loaded as `Unused`.
 _MOVED: dict[str, dict[str, str]] = {
     "compat.emoji_reporter": _all_in("compat.reporters", "EmojiProgressReporter"),
+    "compat.event_writer": _all_in("compat.tensorboard", "EventWriter"),
     "compat.helpers": _all_in(
         "compat.experiment", "TermColorFormatter get_gpu_info init_python_logging rank0"
     ),
@@ -31,22 +32,24 @@ _MOVED: dict[str, dict[str, str]] = {
     "integrations.options": {},
     "integrations.watches": {},
     f"{_LIGHTNING}.checkpoints": {},
-    f"{_LIGHTNING}.follower": {"Follower": f"{_LIGHTNING}.callback.LoggerCallback"},
+    f"{_LIGHTNING}.follower": {"Follower": f"{_LIGHTNING}.logger.LoggerCallback"},
     f"{_LIGHTNING}.plan": _all_in(f"{_LIGHTNING}.position", "Plan"),
     f"{_LIGHTNING}.scribe": {},
-    f"{_LIGHTNING}.steps": _all_in(f"{_LIGHTNING}.callback", "Steps"),
+    f"{_LIGHTNING}.steps": _all_in(f"{_LIGHTNING}.logger", "Steps"),
     f"{_LIGHTNING}.tracker": {
         "Loop": f"{_LIGHTNING}.position.Loop",
         "Tracker": f"{_LIGHTNING}.position.Position",
     },
     "progress.line": _all_in("compat.reporters", "LiveLine"),
     "progress.printed": _all_in("progress.display", "Pace"),
-    "read.attempts": {},
     "read.blocks": {},
     "read.contents": {},
+    "read.formats.columns": {},
+    "read.formats.document": {},
     "read.formats.table": {},
     "read.formats.table.log": {},
     "read.journal": {},
+    "read.lazy": {},
     "read.origin": {},
     "read.query": {"QueryError": "views.filters.QueryError"},
     "read.runset": {"RunSet": "views.runset.RunSet"},

@@ -1,6 +1,7 @@
 """Pickles what users' programs hold, with the steplog of a release. test_pickles.py runs it."""
 
 import pickle
+import shutil
 from pathlib import Path
 
 import steplog
@@ -43,6 +44,14 @@ with steplog.init("runs", name="nan", config={"lr": 0.1}, sinks=[memory], progre
 
 Path("runs/keras.csv").write_text("epoch,loss\n0,0.9\n1,0.5\n")
 Path("runs/lines.jsonl").write_text('{"step": 1, "loss": 0.9}\n{"step": 2, "loss": 0.5}\n')
+Path("runs/rows.json").write_text('[{"step": 1, "loss": 0.9}, {"step": 2, "loss": 0.5}]')
+Path("runs/history.json").write_text('{"loss": [0.9, 0.5]}')
+Path("runs/trainer").mkdir()
+Path("runs/trainer/trainer_state.json").write_text('{"log_history": [{"step": 1, "loss": 0.9}]}')
+with steplog.init("both", name="a", sinks=["tensorboard", "dllogger"], progress=None) as run:
+    run.log({"loss": 1.0})
+shutil.copytree(run.dir / "tensorboard", "runs/events")
+shutil.copy(run.dir / "dllogger.json", "runs")
 runs = steplog.load("runs")
 for view in runs:
     view.history()

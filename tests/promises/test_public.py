@@ -16,6 +16,7 @@ import steplog
 MODULES = (
     "steplog",
     "steplog.sinks",
+    "steplog.formats",
     "steplog.testing",
     "steplog.integrations.lightning",
     "steplog.integrations.transformers",

@@ -53,9 +53,9 @@ def test_open_runs(load):
 def test_what_the_reader_returns(load):
     runs = load("runs")
     assert isinstance(runs, steplog.RunSet)
-    formats = "dllogger tensorboard json csv jsonl steplog json transformers"
+    formats = "dllogger json csv jsonl json tensorboard steplog transformers"
     assert [run.format for run in runs] == formats.split()
-    assert [run.series("loss").height for run in runs] == [1, 1, 2, 2, 2, 2000, 2, 1]
+    assert [run.series("loss").height for run in runs] == [1, 2, 2, 2, 2, 1, 2000, 1]
     assert (runs["nan"].config, runs["keras.csv"].summary) == ({"lr": 0.1}, {"loss": 0.5})
     assert load("findings") == runs["nan"].findings() != []
     assert load("alerts") == runs["nan"].alerts != []

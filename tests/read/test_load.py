@@ -70,6 +70,16 @@ def test_damage_costs_only_itself_and_is_named(start, tmp_path, warnings):
     assert f"3 damaged record(s), the first in {journal}, line 2" in warnings()[0]
 
 
+def test_nul_bytes_among_the_events_are_named_and_cost_no_other(start):
+    with start() as run:
+        run.alert("hot")
+    first, *rest = (path := run.dir / "events.jsonl").read_bytes().splitlines(keepends=True)
+    path.write_bytes(first + bytes(100) + b"".join(rest))
+    view = steplog.load_run(run.dir)
+    assert [alert.message for alert in view.alerts] == ["hot"]
+    assert view.damage == [f"{path}, line 2: NUL bytes stand in place of lost records"]
+
+
 def test_one_bad_run_hides_no_other(start, tmp_path, warnings):
     for name in ("bad", "good"):
         start(name=name).close()

@@ -57,7 +57,7 @@ def logs_below(root: Path) -> list[Found]:
     found = list(search.walk(root))
     for link in search.links:
         found += search.walk(link)
-    return sorted(found, key=lambda each: each[0].parts)
+    return sorted(found, key=_files_first)
 
 
 def is_run(folder: Path) -> bool:
@@ -201,6 +201,13 @@ def _one_of_each(folder: Path, own: Log | None, logs: list[Log]) -> list[Log]:
     if len(main) == 1:
         main[0].path = folder
     return sorted(logs, key=lambda log: log.path != folder)
+
+
+def _files_first(found: Found) -> tuple[str, ...]:
+    """By name, with a folder's files before its subfolders."""
+    path, log = found
+    is_file = not (isinstance(log, Log) and log.owns_folder) and path.is_file()
+    return (*path.parent.parts, "", path.name) if is_file else path.parts
 
 
 def _suffix(name: str) -> str:

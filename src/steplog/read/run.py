@@ -224,6 +224,10 @@ class StoredRun:
         for path in (self.path / files.STATUS, self.path / files.CONFIG):
             if path.exists() and files.read_json(path) is None:
                 found.append(f"{path}: it is empty or damaged")
+        for path in (self.path / files.EVENTS, self.path / files.SYSTEM):
+            if path.exists() and (place := (content := path.read_bytes()).find(0)) >= 0:
+                line = content.count(b"\n", 0, place) + 1
+                found.append(f"{path}, line {line}: NUL bytes stand in place of lost records")
         for gap in (event for event in self.events if event.get("type") == "gap"):
             steps = f"steps {gap.get('first_step')} to {gap.get('last_step')}"
             found.append(f"{metrics}, {steps}: {gap.get('records')} records could not be written")

@@ -62,7 +62,8 @@ def test_a_refusal_gives_the_reason(saved, name, reason):
 def test_several_logs_are_a_run_each_unless_they_are_one_training(tmp_path, saved):
     for name in ("many/a.csv", "many/b.csv", "many/c.jsonl", "one/log.csv", "one/log.jsonl"):
         saved(TABLE if name.endswith("csv") else LINES, name)
-    assert names(tmp_path) == ["many/a.csv", "many/b.csv", "many/c.jsonl", "one"]
+    saved(TABLE, "many/b/log.csv")
+    assert names(tmp_path) == ["many/a.csv", "many/b.csv", "many/c.jsonl", "many/b", "one"]
 
 
 @pytest.mark.parametrize(("tag", "runs"), [("loss", ["run"]), ("fid", ["run", "run/log.jsonl"])])

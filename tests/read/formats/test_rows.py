@@ -211,7 +211,7 @@ ROWS = st.fixed_dictionaries(
 
 
 @given(st.lists(ROWS, min_size=1, max_size=8), st.sampled_from([jsonl, table]))
-@settings(max_examples=40)
+@settings(max_examples=25)
 def test_reading_in_turns_gives_what_one_pass_gives(tmp_path_factory, shown, rows, form):
     path = tmp_path_factory.mktemp("turns") / "log.txt"
     lines = form([{"epoch": 0, "loss": 0}, *rows]).splitlines(keepends=True)

@@ -24,6 +24,7 @@ MODULES = (
     "steplog.compat",
 )
 ONLY_RETURNED = {"Alert", "AttemptView", "Finding", "Run", "RunSet", "RunView", "SteplogError"}
+ONLY_RETURNED |= {"Place", "StartOverError"}
 
 
 def arguments(function):

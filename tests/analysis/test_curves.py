@@ -6,9 +6,9 @@ import random
 import polars as pl
 import pytest
 
-from steplog.analysis.causes import curve_notes
+from steplog.analysis.detect.causes import curve_notes
 from steplog.analysis.detect.curve import Curve
-from steplog.analysis.roles import roles_of
+from steplog.analysis.scan import roles_of
 
 SEEDS = range(20)
 

@@ -7,8 +7,7 @@ import pytest
 from scipy import stats
 
 import steplog
-from steplog.analysis.effects import Group, Noise, effect
-from steplog.analysis.sweep import sweep
+from steplog.analysis.sweep import Group, Noise, effect, sweep
 
 
 @pytest.fixture

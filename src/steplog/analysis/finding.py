@@ -2,19 +2,6 @@
 
 from typing import Any, Literal, NamedTuple, TypedDict
 
-Kind = Literal[
-    "nonfinite",
-    "spike",
-    "divergence",
-    "overfit",
-    "slowdown",
-    "stalled",
-    "failed",
-    "killed",
-    "resume_mismatch",
-    "straggler",
-    "damaged",
-]
 Severity = Literal["error", "warning", "info"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 
@@ -23,7 +10,7 @@ class Finding(dict[str, Any]):
     """One thing that happened to a run. It is a JSON object, whose fields are attributes too."""
 
     run: str
-    kind: Kind
+    kind: str
     severity: Severity
     key: str | None
     step: int | None
@@ -32,7 +19,7 @@ class Finding(dict[str, Any]):
     def __init__(
         self,
         run: str,
-        kind: Kind,
+        kind: str,
         severity: Severity,
         key: str | None,
         step: int | None,
@@ -55,7 +42,7 @@ def unreadable(run: str, reason: str) -> Finding:
 class Note(NamedTuple):
     """A finding without its run. `text` lacks the full stop, so that a clause can be added."""
 
-    kind: Kind
+    kind: str
     severity: Severity
     key: str | None
     step: int | None

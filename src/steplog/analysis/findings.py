@@ -3,28 +3,47 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from steplog.analysis import states
-from steplog.analysis.finding import SEVERITIES, Digest, Finding, Note
-from steplog.analysis.phrases import listed, number
+from steplog.analysis.finding import SEVERITIES, Digest, Finding, Note, Rhythm
+from steplog.analysis.phrases import duration, listed, number
 from steplog.journal import files
+from steplog.journal.attempts import Attempt
 from steplog.read import cache
 from steplog.read.run import StoredRun
-from steplog.records.errors import printable, require
+from steplog.records.decode import last_line
+from steplog.records.errors import at_step, printable, require
 from steplog.records.meaning import by_importance, meaning_of
+
+KINDS = {
+    "nonfinite": "causes",
+    "divergence": "causes",
+    "failed": None,
+    "killed": None,
+    "stalled": None,
+    "resume_mismatch": "causes",
+    "damaged": None,
+    "spike": "causes",
+    "overfit": "causes",
+    "straggler": "straggler",
+    "slowdown": "slowdown",
+}
+"""Each kind of finding, worst first, with the module of `detect` that finds it in the series."""
 
 VERSION = 5
 """Raise it when a detector or a message changes, so that cached findings are not used."""
 
 _CACHED = "findings"
-_WORST_FIRST = (
-    *("nonfinite", "divergence", "failed", "killed", "stalled", "resume_mismatch"),
-    *("damaged", "spike", "overfit", "straggler", "slowdown"),
-)
 _NUMERIC_EXCEPTION = re.compile(r"\b(nans?|infs?)\b|finite|overflow|diverg|FloatingPoint", re.I)
 _STEPS_TO_FAIL = 10
+
+LEAST_SILENCE = 120.0
+SILENCE_AT_START = 1800.0  # loading data and compiling come before any rhythm
+USUAL_GAPS, LONGEST_GAPS = 10, 3
+_RECORDS_FOR_A_RHYTHM = 5
+_LONGEST_EXCEPTION = 240
+_LOST_PEER = re.compile(r"nccl|gloo|connection (reset|closed)|DistBackend|DistNetwork", re.I)
 
 
 def findings(run: StoredRun, name: str, now: float) -> list[Finding]:
@@ -32,9 +51,9 @@ def findings(run: StoredRun, name: str, now: float) -> list[Finding]:
 
     def compute() -> dict[str, Any]:
         require("polars", "view")
-        from steplog.analysis.scan import scan
+        from steplog.analysis.scan import digest_of
 
-        digest = scan(run)
+        digest = digest_of(run, dict.fromkeys(filter(None, KINDS.values())))
         return {**digest, "notes": [list(note) for note in digest["notes"] + _damage(run)]}
 
     digest = cache.remember(run.path, _CACHED, _stamp(run), compute)
@@ -43,29 +62,17 @@ def findings(run: StoredRun, name: str, now: float) -> list[Finding]:
 
 def known_findings(run: StoredRun, name: str, now: float) -> tuple[list[Finding], bool]:
     """What can be said without reading a journal, and whether `findings` would say no more."""
-    digest = _recalled(run)
-    if digest:
-        notes = list(map(Note._make, digest["notes"]))
-    else:  # another tool's log was parsed to be summarised, so its damage is known
-        notes = _last_values(run) + (
-            _damage(run) if not run.is_journal and run.is_summarised else []
-        )
-    return _with_states(run, name, notes, digest, now), bool(digest)
-
-
-def _recalled(run: StoredRun) -> Digest | None:
-    """`cache.recall` for a thousand runs: no pathlib, and no stamp unless something is kept."""
-    try:
-        with open(f"{cache.entry(run.path)}/{_CACHED}.json", "rb", buffering=0) as file:
-            kept = files.parse_object(file.read())
-    except OSError:
-        return None
-    return kept.get("value") if kept and kept.get("stamp") == _stamp(run) else None
+    if digest := cache.recall(run.path, _CACHED, _stamp(run)):
+        return _with_states(run, name, map(Note._make, digest["notes"]), digest, now), True
+    notes = _last_values(run)
+    if not run.is_journal and run.is_summarised:  # it was parsed for that, so its damage is known
+        notes += _damage(run)
+    return _with_states(run, name, notes, None, now), False
 
 
 def _stamp(run: StoredRun) -> list[Any]:
     """All that a digest depends on. Events are only appended, so their number stands for them."""
-    stamp = [VERSION, run.stamp]
+    stamp = [VERSION, KINDS, run.stamp]
     if run.attempts:
         others = [each for each in run.ranks.values() if each is not run]
         stamp.append([[len(each.events), bool(each.status)] for each in run.parts])
@@ -111,15 +118,13 @@ def _last_values(run: StoredRun) -> list[Note]:
 def _with_states(
     run: StoredRun, name: str, logged: Iterable[Note], digest: Digest | None, now: float
 ) -> list[Finding]:
-    notes, attempts = list(logged), run.attempts
-    if attempts:
-        ranks = {n: each.attempts[-1] for n, each in run.ranks.items() if each.attempts}
-        step = run.status.get("step")
-        ends = states.earlier_deaths(attempts, digest) if len(attempts) > 1 else []
-        for end in (*ends, states.present(attempts[-1], ranks, step, digest, now)):
-            if end:
-                _add_end(notes, end)
-    notes.sort(key=lambda n: (SEVERITIES.index(n.severity), _WORST_FIRST.index(n.kind)))
+    notes = list(logged)
+    if run.attempts:
+        for end in filter(
+            None, [*_earlier_deaths(run.attempts, digest), _present(run, digest, now)]
+        ):
+            _add_end(notes, end)
+    notes.sort(key=lambda n: (SEVERITIES.index(n.severity), list(KINDS).index(n.kind)))
     return [Finding(name, n.kind, n.severity, n.key, n.step, f"{n.text}.") for n in notes]
 
 
@@ -133,3 +138,111 @@ def _add_end(notes: list[Note], end: Note) -> None:
             notes[place] = note.adding(f"; then {end.text[0].lower()}{end.text[1:]}")
             return
     notes.append(end)
+
+
+# How attempts and ranks ended, or have not: failed, killed and stalled
+
+
+def _earlier_deaths(attempts: Sequence[Attempt], digest: Digest | None) -> list[Note]:
+    """One note for the attempts that failed and were resumed, and one for those killed."""
+    notes = []
+    for kind in ("failed", "killed"):
+        if not (dead := [n for n, attempt in enumerate(attempts[:-1]) if attempt.state == kind]):
+            continue
+        last = attempts[dead[-1]]
+        step = _step(last, digest["reached"][dead[-1]] if digest else None)
+        several = len(dead) > 1
+        who = f"Attempt{'s' * several} {listed([attempts[n].number for n in dead])}"
+        verb = "failed" if kind == "failed" else "were killed" if several else "was killed"
+        how = at_step(step) + _cause(last)
+        how = f", the last{how}" if several and how else how
+        notes.append(Note(kind, "info", None, step, f"{who} {verb}{how}, and the run was resumed"))
+    return notes
+
+
+def _present(run: StoredRun, digest: Digest | None, now: float) -> Note | None:
+    """What is wrong with the last attempt."""
+    main = run.attempts[-1]
+    exact = digest is not None or main.end is not None  # the heartbeat's step may lag
+    step = _step(main, digest["reached"][-1] if digest else run.status.get("step"))
+    ranks = {n: each.attempts[-1] for n, each in run.ranks.items() if each.attempts}
+    # A rank that only an earlier, larger attempt had is no part of this one.
+    ranks = {n: each for n, each in ranks.items() if each.last_seen >= main.started}
+    steps = {n: digest["ranks"].get(str(n)) if digest else None for n in ranks}
+    if len(ranks) > 1 and (note := _first_to_die(main, ranks, steps)):
+        return note
+    if main.state == "failed":
+        return Note("failed", "error", None, step, f"The run failed{at_step(step)}{_cause(main)}")
+    if main.state == "killed":
+        where = at_step(step) if exact or step is None else f" at or after step {step:,}"
+        text = f"The run was killed{where}: its process is gone and left no end record"
+        return Note("killed", "error", None, step, text + _first_silent(steps))
+    if main.state == "running" and digest and digest["rhythm"]:
+        note = _stalled(digest["rhythm"], main.started, step, now)
+        return note and note.adding(_first_silent(steps))
+    return None
+
+
+def _stalled(rhythm: Rhythm, started: float, step: int | None, now: float) -> Note | None:
+    """Whether a live attempt has been silent for far longer than it ever was."""
+    last = max(started, rhythm["last"] or started)
+    settled = last > started and rhythm["records"] >= _RECORDS_FOR_A_RHYTHM
+    floor = LEAST_SILENCE if settled else SILENCE_AT_START
+    if now - last <= max(floor, USUAL_GAPS * rhythm["usual"], LONGEST_GAPS * rhythm["longest"]):
+        return None
+    text = f"The run is alive but has logged nothing for {duration(now - last)}"
+    text += ", since it started" if last == started or step is None else f", since step {step:,}"
+    if settled:
+        text += f", though it used to log every {duration(rhythm['usual'])}"
+    return Note("stalled", "warning", None, step, text)
+
+
+def _exception(attempt: Attempt) -> str:
+    """The line that names its exception, made to stand inside a sentence."""
+    line = last_line(attempt.traceback) or ""
+    return printable(line.rstrip(".:"), _LONGEST_EXCEPTION)
+
+
+def _first_to_die(
+    main: Attempt, ranks: Mapping[int, Attempt], steps: Mapping[int, int | None]
+) -> Note | None:
+    failed = [n for n in ranks if ranks[n].state == "failed"]
+    failed.sort(key=lambda n: ranks[n].last_seen)
+    killed = [n for n in ranks if ranks[n].state == "killed"]
+    # A launcher kills the other ranks once one has failed, so a failure is the cause, unless all
+    # that it says is that a peer went away.
+    own = [n for n in failed if not _LOST_PEER.search(_exception(ranks[n]))]
+    if own or (failed and not killed):
+        rank = (own or failed)[0]
+        step = _step(ranks[rank], steps[rank])
+        first = " first," if len(failed) + len(killed) > 1 else ""
+        text = f"Rank {rank} failed{first}{at_step(step)}{_cause(ranks[rank])}"
+        return Note("failed", "error", None, step, text + ("" if own else _first_silent(steps)))
+    if not killed or (main.state == "killed" and not failed):
+        return None
+    if main.state in ("interrupted", "preempted"):
+        return None
+    rank = min(killed, key=lambda n: steps[n] or 0)
+    text = f"Rank {rank} was killed{at_step(steps[rank])}"
+    if failed:
+        text += f", and then rank {failed[0]} failed{_cause(ranks[failed[0]])}"
+    else:
+        text += ": its process is gone and left no end record"
+    return Note("killed", "error", None, steps[rank], text)
+
+
+def _first_silent(steps: Mapping[int, int | None]) -> str:
+    known = sorted((step, rank) for rank, step in steps.items() if step is not None)
+    if len(known) < 2 or known[0][0] == known[1][0]:
+        return ""
+    return f"; rank {known[0][1]} fell silent first, after step {known[0][0]:,}"
+
+
+def _step(attempt: Attempt, otherwise: int | None) -> int | None:
+    step = attempt.end.get("step") if attempt.end else otherwise
+    return step if isinstance(step, int) else None
+
+
+def _cause(attempt: Attempt) -> str:
+    line = _exception(attempt)
+    return f" with {line}" if line else ""

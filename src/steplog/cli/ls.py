@@ -10,9 +10,9 @@ from typing import Annotated, Any
 
 import typer
 
+from steplog.analysis.compare import Table, main_metrics, short_names, tabulate
 from steplog.analysis.finding import Finding, unreadable
 from steplog.analysis.phrases import counted
-from steplog.analysis.ranking import Table, main_metrics, short_names, tabulate
 from steplog.cli import grid, options, screen, words
 from steplog.cli.grid import Cell, Column
 from steplog.records.meaning import Goal

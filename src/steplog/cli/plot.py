@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from steplog.analysis.compare import tabulate
 from steplog.analysis.phrases import counted
-from steplog.analysis.ranking import tabulate
 from steplog.cli import options, screen, words
 from steplog.cli.chart import MOST_LINES, chart
 from steplog.records.errors import SteplogError

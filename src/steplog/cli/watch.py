@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
+from steplog.analysis.compare import Table
 from steplog.analysis.phrases import counted
-from steplog.analysis.ranking import Table
 from steplog.cli import grid, ls, options, screen
 from steplog.cli.notify import Notifier
 from steplog.cli.plot import drawing

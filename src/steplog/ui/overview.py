@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from steplog.analysis.compare import Table, goal_of, hashable, short_names, tabulate
 from steplog.analysis.plain import strict
-from steplog.analysis.ranking import Table, goal_of, hashable, short_names, tabulate
 from steplog.analysis.sweep import factors_of
 from steplog.records.meaning import by_importance, meaning_of
 from steplog.ui.catalog import Catalog

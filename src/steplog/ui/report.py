@@ -11,10 +11,9 @@ from typing import Any
 
 import polars as pl
 
-from steplog.analysis.compare import compare
+from steplog.analysis.compare import compare, main_metrics
 from steplog.analysis.phrases import listed
 from steplog.analysis.plain import strict
-from steplog.analysis.ranking import main_metrics
 from steplog.analysis.reduction import extremes
 from steplog.analysis.sweep import sweep
 from steplog.journal import files

@@ -64,6 +64,11 @@ class Curve:
         return self.values.rolling_median(RECENT, min_samples=1)
 
     @property
+    def spacing(self) -> int:
+        """The mean number of steps between two points."""
+        return max(1, int(self.steps[-1] - self.steps[0]) // max(1, len(self) - 1))
+
+    @property
     def width(self) -> int:
         """The number of points behind each of `levels`."""
         return max(len(self) // _LEVELS, min(9, 1 + len(self) // 20 * 2))

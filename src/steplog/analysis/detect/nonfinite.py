@@ -1,18 +1,20 @@
 """NaN and the infinities, told apart from those that a healthy run has."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
 
 from steplog.analysis.finding import Note, Severity
 from steplog.analysis.phrases import counted, listed, number
+from steplog.analysis.scan import Scan
 from steplog.records.meaning import by_importance, meaning_of
 
 LASTING = 3
 """The final points for which a series other than a loss must be non-finite to be an error."""
 OVERFLOW_AT_START = 20  # a loss scale that starts at 2**16 may be halved this often
+_MOST_KEYS = 8
 
 
 class Lapse(NamedTuple):
@@ -29,18 +31,13 @@ class Lapse(NamedTuple):
     severity: Severity
 
 
-def notes(
-    series: Mapping[str, pl.DataFrame], losses: Mapping[str, pl.DataFrame], restart: int
-) -> tuple[Note | None, Note | None]:
-    """The note of the non-finite values that count, and of those that the run went back from.
-
-    `losses` are in file order, and `restart` is the `seq` of the last resume or rewind.
-    """
-    found = (lapse(key, rows) for key, rows in series.items())
-    lapses = [each for each in found if each]
-    undone = []
-    for key, raw in losses.items():
-        split = raw["seq"].search_sorted(restart)
+def notes(scan: Scan) -> tuple[Note | None, Note | None]:
+    """The note of the non-finite values that count, and of those that the run went back from."""
+    lapses = [each for key, rows in scan.series.items() if (each := lapse(key, rows))]
+    undone, marks = [], scan.manifest.marks
+    for key in scan.roles.losses if marks else ():
+        raw = scan.raw(key)
+        split = raw["seq"].search_sorted(marks[-1]["seq"])  # at the last resume or rewind
         if not (old := lapse(key, raw.head(split))):
             continue
         shown = next((each for each in lapses if each.key == key), None)
@@ -51,7 +48,22 @@ def notes(
             undone.append(old)
             lapses = [each for each in lapses if each.lasts or each.step > raw["step"][split]]
     first = min(undone, key=lambda each: each.step, default=None)
-    return describe(lapses), first and _undone(first)
+    note = describe(lapses)
+    if not (note and note.severity == "error"):
+        note = _on_any_rank(scan) or note
+    return note, first and _undone(first)
+
+
+def _on_any_rank(scan: Scan) -> Note | None:
+    """The first loss that is not finite in a rank's own journal."""
+    found = []
+    for n, rank in scan.ranks.items():
+        for key in [key for key in rank.keys if meaning_of(key).must_be_finite][:_MOST_KEYS]:
+            if each := lapse(key, rank.numbers(key)):
+                found.append((each.step, n, each))
+    if not found or not (note := describe([min(found)[2]])):
+        return None
+    return note._replace(text=f"On rank {min(found)[1]}, {note.text}")
 
 
 def lapse(key: str, points: pl.DataFrame) -> Lapse | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from steplog.analysis.detect.curve import Curve, largest_fall, scatter
 from steplog.analysis.finding import Note
 from steplog.analysis.phrases import apart, listed, number
-from steplog.analysis.roles import Roles
+from steplog.analysis.scan import Roles
 from steplog.records.meaning import Goal, meaning_of
 
 NOISES = 4.0
@@ -51,9 +51,8 @@ def overfit(validation: Curve, goal: Goal, training: Curve) -> Overfit | None:
         return None
     noise = scatter(validation.part(max(lowest * width, len(validation) - 400), len(validation)))
     if width == 1:
-        noise = max(
-            scatter(levels[min(lowest, len(levels) // 2) :]), largest_fall(levels[lowest:]) / 2
-        )
+        settled = levels[min(lowest, len(levels) // 2) :]
+        noise = max(scatter(settled), largest_fall(levels[lowest:]) / 2)
     later = levels[(lowest + len(levels) + 1) // 2 :]
     if rise <= NOISES * noise or min(*tail, *later) - low < rise / 8:
         return None
@@ -87,12 +86,9 @@ def turns(roles: Roles, curve: Callable[[str], Curve]) -> list[Overfit]:
     """The validation series that turned for the worse, the most important first."""
     found = []
     for key, goal in roles.validation.items() if roles.steady else ():
-        twin = next(
-            (name for name in roles.steady if meaning_of(name).metric == meaning_of(key).metric),
-            None,
-        )
+        twins = [name for name in roles.steady if meaning_of(name).metric == meaning_of(key).metric]
         if not meaning_of(key).counts_batches:
-            found.append(overfit(curve(key), goal, curve(twin or roles.steady[0])))
+            found.append(overfit(curve(key), goal, curve((twins or roles.steady)[0])))
     return [each for each in found if each]
 
 

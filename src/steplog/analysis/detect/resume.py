@@ -1,6 +1,7 @@
 """The resume audit: steps that were done again should give the values that they gave before."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -9,10 +10,9 @@ import polars as pl
 from steplog.analysis.detect.curve import scatter
 from steplog.analysis.finding import Note
 from steplog.analysis.phrases import apart, counted, listed, number
-from steplog.analysis.roles import Roles
+from steplog.analysis.scan import Scan
 from steplog.read.attempts import AttemptView, changes
 from steplog.read.hiding import last_at_each_step
-from steplog.read.manifest import Manifest
 from steplog.records.errors import printable
 from steplog.records.meaning import meaning_of
 
@@ -43,76 +43,57 @@ class Difference(NamedTuple):
     at_once: bool
 
 
-def mismatches(
-    manifest: Manifest,
-    raw: Callable[[str], pl.DataFrame],
-    roles: Roles,
-    attempts: Sequence[AttemptView],
-) -> list[Note]:
-    """A note for each attempt whose replayed steps differ. Of many, the latest few.
-
-    `raw` gives a series' points in file order.
-    """
+def mismatches(scan: Scan) -> list[Note]:
+    """A note for each attempt whose replayed steps differ. Of many, the latest few."""
+    manifest, roles = scan.manifest, scan.roles
     resumes = [mark for mark in manifest.marks if mark["type"] == "resume"]
     if not resumes:
         return []
-    keys = [
-        key
-        for key in manifest.first_seen
-        if meaning_of(key).role != "timing" and not meaning_of(key).is_watched
-    ]
+    named = map(meaning_of, manifest.first_seen)
+    keys = [own.key for own in named if own.role != "timing" and not own.is_watched]
     losses = [key for key in roles.losses if not meaning_of(key).is_smoothed] or roles.losses
     # Accuracies and gradient norms magnify rounding errors, so they prove nothing beside a loss.
     telling = [*roles.rates, *(losses or [key for key in keys if key not in roles.rates])]
     telling = [key for key in telling[: 2 * _MOST_OTHERS] if key in manifest.first_seen]
     others = [key for key in keys[: len(telling) + _MOST_OTHERS] if key not in telling]
-    points = {key: raw(key).drop_nulls("value") for key in (*telling, *others)}
+    points = {key: scan.raw(key) for key in (*telling, *others)}
     counters = [key for key in others if is_counter(points[key], resumes[0]["seq"])]
 
-    def compare(names: list[str], begin: int, end: int) -> Iterator[tuple[str, Any]]:
-        for key in names:
-            if pairs := replayed(points[key], begin, end):
-                yield key, difference(key, pairs)
+    def compare(names: list[str], span: tuple[int, int]) -> dict[str, Difference | None]:
+        return {k: difference(k, pairs) for k in names if (pairs := replayed(points[k], *span))}
 
     notes = []
-    ends = [*(mark["seq"] for mark in resumes[1:]), manifest.seq]
-    for mark, end in zip(resumes, ends, strict=True):
+    spans = pairwise([*(mark["seq"] for mark in resumes), manifest.seq])
+    for mark, span in zip(resumes, spans, strict=True):
         attempt = f"Attempt {mark['attempt']}" if mark.get("attempt") else "A restart"
-        compared = dict(compare(telling, mark["seq"], end))
+        compared = compare(telling, span)
         if differing := [each for each in compared.values() if each]:
-            untrained = (
-                each.key
-                for each in differing
-                if each.key in losses
-                and is_untrained(points[each.key], replayed(points[each.key], mark["seq"], end))
-            )
+            lapsed = (each.key for each in differing if each.key in losses)
             note = describe(
                 attempt,
                 differing,
-                [key for key, each in compare(others, mark["seq"], end) if each],
-                _changes(attempts, mark.get("attempt")),
+                [key for key, each in compare(others, span).items() if each],
+                _changes(scan.attempts, mark.get("attempt")),
                 rate_compared=any(key in compared for key in roles.rates),
-                untrained=next(untrained, None),
+                untrained=next((key for key in lapsed if is_untrained(points[key], span)), None),
             )
             notes.append(note)
-        elif lost := [each for _, each in compare(counters, mark["seq"], end) if each]:
+        elif lost := [each for each in compare(counters, span).values() if each]:
             notes.append(describe_counters(attempt, lost))
     if (earlier := len(notes) - _MOST_NOTES) > 0:
         notes[-1] = notes[-1].adding(f" ({counted(earlier, 'earlier restart')} also differed)")
     return notes[-_MOST_NOTES:]
 
 
-def _changes(
-    attempts: Sequence[AttemptView], number: int | None
-) -> dict[str, tuple[object, object]]:
+def _changes(attempts: Sequence[AttemptView], number: int | None) -> list[str]:
     """The config, commit and world size of an attempt, against the last one that trained."""
     own = next((each for each in attempts if each.number == number), None)
     earlier = [n for n in attempts if own and n.number < own.number and n.first_step is not None]
     if not own or not earlier:
-        return {}
+        return []
     found = changes(_setting(earlier[-1].provenance), _setting(own.provenance))
     found |= changes(earlier[-1].config, own.config)
-    return {key: (printable(str(old)), printable(str(new))) for key, (old, new) in found.items()}
+    return [f"{k} ({printable(str(a))} to {printable(str(b))})" for k, (a, b) in found.items()]
 
 
 def _setting(start: Mapping[str, Any]) -> dict[str, Any]:
@@ -176,9 +157,9 @@ def difference(key: str, pairs: Sequence[tuple[int, float, float]]) -> Differenc
     return None
 
 
-def is_untrained(points: pl.DataFrame, pairs: Sequence[tuple[int, float, float]]) -> bool:
-    """Whether a loss, given raw and as replayed, is back where it was before any training."""
-    first = points["value"].head(3).cast(pl.Float64)
+def is_untrained(points: pl.DataFrame, span: tuple[int, int]) -> bool:
+    """Whether a raw loss, as an attempt replayed it, is back where it was before any training."""
+    first, pairs = points["value"].head(3).cast(pl.Float64), replayed(points, *span)
     if not pairs or not first.is_finite().all():
         return False
     start, new = median(first), median(value for _, _, value in pairs[:3])
@@ -208,7 +189,7 @@ def describe(
     attempt: str,
     telling: Sequence[Difference],
     others: Sequence[str],
-    changed: Mapping[str, tuple[object, object]],
+    changed: Sequence[str],
     *,
     rate_compared: bool,
     untrained: str | None,
@@ -223,14 +204,12 @@ def describe(
     if rest := [*(each.key for each in telling if each is not first), *others]:
         text += f", and {listed(rest)} differ{'s' * (len(rest) == 1)} too"
     if changed:
-        named = [f"{key} ({before} to {after})" for key, (before, after) in changed.items()]
-        text += f"; {listed(named)} changed between the attempts"
+        text += f"; {listed(changed)} changed between the attempts"
+    is_rate = meaning_of(first.key).role == "rate"
     if untrained:
         text += f"; {untrained} is back at its untrained level, so check that the weights were "
-        text += "restored" + (
-            ", and the scheduler too" if meaning_of(first.key).role == "rate" else ""
-        )
-    elif meaning_of(first.key).role == "rate":
+        text += "restored, and the scheduler too" if is_rate else "restored"
+    elif is_rate:
         text += "; if no new rate was intended, check that the scheduler was restored"
     else:
         suspects = ["the data order", "the optimizer"][:: 1 if first.at_once else -1]

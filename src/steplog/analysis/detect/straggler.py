@@ -1,15 +1,16 @@
-"""What the journals of a run's ranks add to its findings: a rank's NaN, and a slow rank."""
+"""A rank that holds up the others."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
-from steplog.analysis.detect import nonfinite
-from steplog.analysis.detect.pace import paces
+from steplog.analysis.detect.slowdown import paces
 from steplog.analysis.finding import Note
 from steplog.analysis.phrases import apart, duration, number
+from steplog.analysis.scan import Rank, Scan
 from steplog.records.meaning import meaning_of
 
 _MOST_KEYS = 8
@@ -20,53 +21,29 @@ LEAST_SECONDS = 0.005
 LEAST_POINTS = 10
 
 
-class Rank(NamedTuple):
-    """One rank's share of the run's last attempt. Earlier ones ran on other machines."""
-
-    host: str | None
-    trained: pl.DataFrame
-    """The step, elapsed and time of its training records."""
-    keys: Collection[str]
-    numbers: Callable[[str], pl.DataFrame]
+def detect(scan: Scan) -> list[Note]:
+    """The first sign of a slow rank, if there is any."""
+    ranks = {n: rank for n, rank in scan.ranks.items() if len(rank.trained) >= LEAST_POINTS}
+    return list(islice(filter(None, _signs(ranks)), 1)) if len(ranks) > 1 else []
 
 
-def lapse(ranks: Mapping[int, Rank]) -> Note | None:
-    """The first loss that is not finite on any rank."""
-    found = []
-    for n, rank in ranks.items():
-        for key in [key for key in rank.keys if meaning_of(key).must_be_finite][:_MOST_KEYS]:
-            if each := nonfinite.lapse(key, rank.numbers(key)):
-                found.append((each.step, n, each))
-    if not found or not (note := nonfinite.describe([min(found)[2]])):
-        return None
-    return note._replace(text=f"On rank {min(found)[1]}, {note.text}")
-
-
-def straggler(ranks: Mapping[int, Rank]) -> Note | None:
-    """A rank that holds up the others."""
-    ranks = {n: rank for n, rank in ranks.items() if len(rank.trained) >= LEAST_POINTS}
-    if len(ranks) < 2:
-        return None
-    if note := _by_pace({n: rank.trained for n, rank in ranks.items()}):
-        return note
-    first = ranks[min(ranks)]
-    pace = _middle(paces(first.trained["step"], first.trained["elapsed"]))
-    for key in [key for key in first.keys if meaning_of(key).is_work_time][:_MOST_KEYS]:
+def _signs(ranks: Mapping[int, Rank]) -> Iterator[Note | None]:
+    pace = {n: _middle(paces(rank.trained)) for n, rank in ranks.items()}
+    yield _by_pace(pace)
+    first = min(ranks)
+    for key in [key for key in ranks[first].keys if meaning_of(key).is_work_time][:_MOST_KEYS]:
         values = {n: rank.numbers(key)["value"] for n, rank in ranks.items() if key in rank.keys}
         values = {n: each for n, each in values.items() if len(each) >= LEAST_POINTS}
-        if len(values) > 1 and (note := _by_timing(key, values, pace)):
-            return note
-    hosts: dict[str, dict[int, pl.DataFrame]] = {}
-    for n, rank in ranks.items():  # two machines' clocks may differ by more than a step
-        if rank.host is not None:
-            hosts.setdefault(rank.host, {})[n] = rank.trained
-    notes = (_by_arrival(each, pace) for each in hosts.values() if len(each) > 1)
-    return next(filter(None, notes), None)
+        if len(values) > 1:
+            yield _by_timing(key, values, pace[first])
+    # Two machines' clocks may differ by more than a step.
+    for host in dict.fromkeys(rank.host for rank in ranks.values() if rank.host is not None):
+        if len(local := {n: rank.trained for n, rank in ranks.items() if rank.host == host}) > 1:
+            yield _by_arrival(local, pace[first])
 
 
-def _by_pace(ranks: Mapping[int, pl.DataFrame]) -> Note | None:
-    """For ranks that do not wait for each other. Each frame has `step` and `elapsed`."""
-    pace = {rank: _middle(paces(rows["step"], rows["elapsed"])) for rank, rows in ranks.items()}
+def _by_pace(pace: Mapping[int, float]) -> Note | None:
+    """For ranks that do not wait for each other."""
     rank, own, others = _highest(pace)
     if own < SLOWER * others or own - others < LEAST_SECONDS:
         return None

@@ -1,13 +1,15 @@
-"""How fast a journal goes: its rhythm, and a lasting slowdown."""
+"""A lasting slowdown of training."""
 
 from statistics import median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
 from steplog.analysis.detect.curve import block_medians, parting, quantile
-from steplog.analysis.finding import Note, Rhythm
+from steplog.analysis.finding import Note
 from steplog.analysis.phrases import apart
+from steplog.analysis.scan import Scan
+from steplog.records.meaning import meaning_of
 
 SLOWDOWNS = ((1.5, 60.0), (2.5, 2.0))
 """Pairs of how many times slower, and for how many seconds at least."""
@@ -21,19 +23,9 @@ _BLOCKS = 60
 _LEAST_RATIO = min(ratio for ratio, _ in SLOWDOWNS)
 
 
-def rhythm(records: pl.DataFrame) -> Rhythm:
-    """From `elapsed` and `time` in file order. `elapsed` leaves out the time between attempts."""
-    gaps = records["elapsed"].diff()
-    usual: Any = gaps.filter(gaps > 0).median()
-    longest: Any = gaps.max()
-    last: Any = records["time"].max()
-    return {"records": len(gaps), "usual": usual or 0.0, "longest": longest or 0.0, "last": last}
-
-
-def paces(steps: pl.Series, elapsed: pl.Series) -> pl.Series:
+def paces(rows: pl.DataFrame) -> pl.Series:
     """The seconds that a step took, between each two points."""
-    count = len(steps) - 1
-    return (elapsed.slice(1) - elapsed.head(count)) / (steps.slice(1) - steps.head(count))
+    return (rows["elapsed"].diff() / rows["step"].diff()).slice(1)
 
 
 class _Change(NamedTuple):
@@ -44,21 +36,29 @@ class _Change(NamedTuple):
     slow: float
 
 
-def slowdown(steps: pl.Series, elapsed: pl.Series, *, fast_start: bool) -> Note | None:
-    """It goes by medians, so that pauses for evaluation or checkpoints count for nothing.
-
-    `fast_start` says that the first steps may do less work, as while a replay buffer fills.
-    """
+def detect(scan: Scan) -> list[Note]:
+    """It goes by medians, so that pauses for evaluation or checkpoints count for nothing."""
+    series, is_rl = scan.series, scan.roles.reinforcement
+    trained = scan.roles.losses or [
+        k for k in series if meaning_of(k).split == "train" and meaning_of(k).role != "timing"
+    ]
+    if not trained:
+        return []
+    rows = max((series[key] for key in trained), key=len)
+    steps, elapsed = rows["step"], rows["elapsed"]
+    if is_rl and steps[-1] - steps[0] < len(steps):
+        return []  # the steps may be episodes, which get longer as the agent gets better
     if len(steps) < LEAST_POINTS or elapsed.null_count():
-        return None
+        return []
     if elapsed[-1] - elapsed[0] < min(seconds for _, seconds in SLOWDOWNS):
-        return None
-    pace = paces(steps, elapsed)
+        return []
+    pace = paces(rows)
     usual, first, last = map(_median, (pace, pace.head(LEAST_POINTS), pace.tail(LEAST_POINTS)))
     for change, rules in (
         (_in_the_middle(pace), SLOWDOWNS),
         (_near_an_end(pace, usual, last), NEAR_THE_END),
-        (None if fast_start else _near_an_end(pace, first, min(usual, last)), NEAR_THE_START),
+        # In RL the first steps may do less work, as while a replay buffer fills.
+        (None if is_rl else _near_an_end(pace, first, min(usual, last)), NEAR_THE_START),
     ):
         if not change or change.fast <= 0:
             continue
@@ -67,8 +67,8 @@ def slowdown(steps: pl.Series, elapsed: pl.Series, *, fast_start: bool) -> Note 
             step = steps[change.place + 1]
             before, after = apart(1 / change.fast, 1 / change.slow)
             text = f"Training slowed from {before} to {after} steps a second at step {step:,}"
-            return Note("slowdown", "warning", None, step, f"{text}, and stayed that slow")
-    return None
+            return [Note("slowdown", "warning", None, step, f"{text}, and stayed that slow")]
+    return []
 
 
 def _median(values: pl.Series) -> float:

@@ -3,7 +3,9 @@
 import json
 import math
 import random
+import sys
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +14,7 @@ from support import python
 
 import steplog
 from steplog.analysis import findings as module
+from steplog.analysis.finding import Note
 
 NAN, INF = math.nan, math.inf
 
@@ -259,6 +262,21 @@ def test_known_findings_come_from_the_summary_then_from_the_cache(start, monkeyp
     assert known() == ([("nonfinite", "error", "loss", 1)], True)
     monkeypatch.setattr(module, "VERSION", module.VERSION + 1)
     assert not known()[1]
+
+
+def test_a_new_kind_needs_only_its_module_and_its_line_in_the_registry(start, monkeypatch):
+    with start() as run:
+        run.log({"loss": 1.0})
+    assert steplog.load_run(run.dir).findings() == []
+
+    def detect(scan):
+        return [Note("brief", "info", key, 0, f"{key} is brief") for key in scan.roles.losses]
+
+    monkeypatch.setitem(
+        sys.modules, "steplog.analysis.detect.brief", SimpleNamespace(detect=detect)
+    )
+    monkeypatch.setitem(module.KINDS, "brief", "brief")
+    assert brief(steplog.load_run(run.dir).findings()) == [("brief", "info", "loss", 0)]
 
 
 def test_a_run_that_has_grown_is_judged_anew(start):

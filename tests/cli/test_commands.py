@@ -174,14 +174,16 @@ def test_a_broken_log_is_named_with_its_cause_and_hides_no_other(cli, start, tmp
         assert [line.split()[0] for line in result.out.splitlines()[1:]] == names
         (said,) = result.err.splitlines()
         assert (result.status, "bad: " in said, cause in said) == (0, True, True)
-    rows = cli("ls", tmp_path, "--json").json
-    assert [row["name"] for row in rows] == names
-    assert rows[-1].keys() >= rows[0].keys()
-    assert rows[-1]["path"] == str(tmp_path / "bad")
-    (finding,) = rows[-1]["findings"]
+    (finding,) = cli("check", tmp_path, "--json").json
     assert (finding["kind"], cause in finding["message"]) == ("damaged", True)
-    assert cli("check", tmp_path, "--json").json == [finding]
-    assert cli("watch", tmp_path, "--once", "--json").json == rows
+    listed, watched = cli("ls", tmp_path, "--json"), cli("watch", tmp_path, "--once", "--json")
+    assert (listed.err, watched.json) == (result.err, listed.json)
+    if kind == "damaged":
+        assert [row["name"] for row in listed.json] == names
+        assert listed.json[-1]["findings"] == [finding]
+    else:  # a script may count on each row having a summary
+        assert [row["name"] for row in listed.json] == names[:-1]
+        assert watched.err == listed.err
     for choice in [] if alone else [["-n", "1"], ["state=finished"]]:
         assert [row["name"] for row in cli("ls", tmp_path, "--json", *choice).json] == ["good"]
 

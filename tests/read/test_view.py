@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import steplog
+from steplog.views.load import last_records
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def test_the_revision_changes_only_with_the_run(run):
 
 
 def test_tail_gives_the_last_records_and_follows_to_the_end(run):
-    records = steplog.load_run(run.dir).tail(1, follow=None)
+    records = last_records(run.dir, 1, follow=None)
     assert list(next(records).values) == ["picture"]
     run.log({"x": 1}, step=2)
     run.close()

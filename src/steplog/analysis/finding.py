@@ -70,3 +70,8 @@ class Digest(TypedDict):
     """The last training step of each attempt."""
     ranks: dict[str, int | None]
     """The last step of each rank, if several have journals."""
+
+
+def worst_first(found: list[Finding]) -> list[Finding]:
+    """Within one severity, the order is kept."""
+    return sorted(found, key=lambda finding: SEVERITIES.index(finding.severity))

@@ -97,9 +97,8 @@ def _last_values(run: StoredRun) -> list[Note]:
     try:
         if summary := run.status.get("summary"):
             # A summary that lags still holds, unless a resume has since hidden what it saw.
-            current = len(run.attempts) == 1 or summary["cursor"]["metrics"] == sum(
-                stamp[0] for stamp in run.stamp.values()
-            )
+            size = cache.size_of(run.stamp)
+            current = len(run.attempts) == 1 or summary["cursor"]["metrics"] == size
             series = summary["series"] if current else {}
         else:
             series = cache.recall(run.path, "stats", run.stamp) or {}
@@ -120,9 +119,8 @@ def _with_states(
 ) -> list[Finding]:
     notes = list(logged)
     if run.attempts:
-        for end in filter(
-            None, [*_earlier_deaths(run.attempts, digest), _present(run, digest, now)]
-        ):
+        ends = [*_earlier_deaths(run.attempts, digest), _present(run, digest, now)]
+        for end in filter(None, ends):
             _add_end(notes, end)
     notes.sort(key=lambda n: (SEVERITIES.index(n.severity), list(KINDS).index(n.kind)))
     return [Finding(name, n.kind, n.severity, n.key, n.step, f"{n.text}.") for n in notes]

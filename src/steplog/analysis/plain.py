@@ -1,10 +1,13 @@
 """Results as strict JSON data."""
 
+import json
 import math
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import PurePath
 from typing import Any
+
+import orjson
 
 
 def strict(data: Any) -> Any:
@@ -18,3 +21,11 @@ def strict(data: Any) -> Any:
     if isinstance(data, datetime):
         return data.isoformat()
     return str(data) if isinstance(data, PurePath) else data
+
+
+def encode(data: Any) -> bytes:
+    """JSON, also of what orjson refuses: a huge integer, or a path that is not UTF-8."""
+    try:
+        return orjson.dumps(data, default=list)  # orjson does not know a NamedTuple
+    except orjson.JSONEncodeError:
+        return json.dumps(strict(data), default=str).encode()

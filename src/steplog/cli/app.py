@@ -8,21 +8,9 @@ from typer.core import TyperCommand
 
 from steplog.records.suggest import UnknownNameError, suggestion
 
-# Each is the function of its name in this module of `cli`. Only the one that is run is imported.
-COMMANDS = {
-    "ls": "ls",
-    "show": "show",
-    "check": "check",
-    "plot": "plot",
-    "watch": "watch",
-    "tail": "tail",
-    "diff": "diff",
-    "sweep": "sweep",
-    "export": "export",
-    "sync": "sync",
-    "ui": "serve",
-    "report": "serve",
-}
+# Each is the function of its name in a module of `cli`. Only the one that is run is imported.
+_IN_OWN_MODULE = ("ls", "show", "check", "plot", "watch", "tail", "diff", "sweep", "export", "sync")
+COMMANDS = {name: name for name in _IN_OWN_MODULE} | {"ui": "serve", "report": "serve"}
 
 
 class _Command(TyperCommand):

@@ -2,11 +2,10 @@
 
 from typing import Annotated, Any
 
-import typer
-
 from steplog.analysis.compare import compare
 from steplog.cli import grid, options, screen, words
 from steplog.cli.grid import Cell, Column
+from steplog.cli.options import argument
 from steplog.cli.screen import clean
 
 _SECTIONS = {
@@ -19,8 +18,8 @@ _SECTIONS = {
 
 
 def diff(
-    a: Annotated[str, typer.Argument(metavar="A", help="A run.")],
-    b: Annotated[str, typer.Argument(metavar="B", help="Another run.")],
+    a: Annotated[str, argument("A", "A run.")],
+    b: Annotated[str, argument("B", "Another run.")],
     folder: options.Within = options.RUNS,
     as_json: options.Json = False,
 ) -> None:
@@ -35,8 +34,7 @@ def diff(
     for section, heading in _SECTIONS.items():
         if found[section]:
             screen.show(screen.section(heading, _differences(found[section])))
-    if found["metrics"]:
-        screen.show(screen.section("Series", _metrics(found["metrics"], found["runs"])))
+    screen.show(screen.section("Series", _metrics(found["metrics"], found["runs"])))
     for side, keys in zip("AB", found["only_in"], strict=True):
         screen.show(screen.wrapped(clean(f"Only in {side}: {', '.join(keys)}"), 2) if keys else [])
     recorded = all(run.attempts for run in runs)

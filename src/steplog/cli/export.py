@@ -6,9 +6,8 @@ import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
-
 from steplog.cli import options, pipe, screen, words
+from steplog.cli.options import option
 from steplog.journal import files
 from steplog.journal.files import is_journal
 from steplog.records.errors import SteplogError, require
@@ -22,25 +21,20 @@ _SUFFIXES |= {".jsonl": "jsonl", ".ndjson": "jsonl"}
 def export(
     names: options.RunNames = None,
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="The file to write. Default: stdout."),
+        Path | None, option("--output -o FILE", "The file to write. Default: stdout.")
     ] = None,
     kind: Annotated[
         Format | None,
-        typer.Option(
-            "--format",
-            metavar="FORMAT",
-            help="csv, parquet or jsonl. Default: FILE's suffix, or csv.",
-        ),
+        option("--format FORMAT", "csv, parquet or jsonl. Default: FILE's suffix, or csv."),
     ] = None,
     long: Annotated[
-        bool, typer.Option("--long/--wide", help="One row a point, or one a step. Default: wide.")
+        bool, option("--long/--wide", "One row a point, or one a step. Default: wide.")
     ] = False,
-    raw: Annotated[bool, typer.Option("--raw", help="With --long: hidden points too.")] = False,
+    raw: Annotated[bool, option("--raw", "With --long: hidden points too.")] = False,
     folder: options.Within = options.RUNS,
     where: options.Where = None,
     keys: options.Keys = None,
-    as_json: Annotated[bool, typer.Option("--json", help="The same as --format jsonl.")] = False,
+    as_json: Annotated[bool, option("--json", "The same as --format jsonl.")] = False,
 ) -> None:
     """Write every point as CSV, Parquet or JSON lines."""
     require("polars", "view")

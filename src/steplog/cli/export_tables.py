@@ -4,8 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import BinaryIO
+from itertools import product
+from typing import BinaryIO, NamedTuple
 
 import orjson
 import polars as pl
@@ -22,8 +22,7 @@ _ROWS = 50_000
 _EXACT = 2**53
 
 
-@dataclass(frozen=True)
-class Tables:
+class Tables(NamedTuple):
     """The parts' columns are named by position, since polars reads some names as patterns."""
 
     names: Sequence[str]
@@ -48,24 +47,18 @@ def long(runs: Sequence[RunView], keys: Sequence[str] | None, raw: bool) -> Tabl
 
 def wide(runs: Sequence[RunView], keys: Sequence[str] | None) -> Tables:
     """One row a run and step. A series of both numbers and text gets a second column."""
-    numbers: dict[str, bool] = {}
-    texts: dict[str, bool] = {}
+    series, numbers, texts = [], set[str](), set[str]()
     for run in screen.counting(runs):
-        objects = run.object_types
-        for key in _own(run, keys):
-            numbers[key] = numbers.get(key, False) or run.last(key) is not None
-            texts[key] = texts.get(key, False) or key in objects
+        series += _own(run, keys)
+        numbers.update(run.scalar_keys)
+        texts.update(run.object_types)
         run.release()
-    columns = [
-        (key, is_text)
-        for key in numbers
-        for is_text in (False, True)
-        if (texts if is_text else numbers)[key]
-    ]
+    kinds = product(dict.fromkeys(series), (False, True))
+    columns = [(key, is_text) for key, is_text in kinds if key in (texts if is_text else numbers)]
     names = ["run", "step"]
-    taken = set(numbers) | set(names)
+    taken = {*series, *names}
     for key, is_text in columns:
-        name = f"{key} (text)" if is_text and numbers[key] else key
+        name = f"{key} (text)" if is_text and key in numbers else key
         while name in taken and (name != key or key in ("run", "step")):
             name = f"user/{name}"
         taken.add(name)

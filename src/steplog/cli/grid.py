@@ -28,7 +28,9 @@ class Column:
 
 
 def table(columns: Sequence[Column], width: int | None = None, indent: int = 0) -> list[str]:
-    """The lines of a table. It has a header unless every title is empty."""
+    """The lines of a table. It has a header unless every title is empty, or it has no rows."""
+    if not columns[0].cells:
+        return []
     titled, colour = any(column.title for column in columns), has_colour()
     laid = []
     for n, room in _widths(columns, (width or size()[0]) - indent).items():

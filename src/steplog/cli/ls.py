@@ -1,20 +1,17 @@
 """`steplog ls`."""
 
 import logging
-import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import chain, islice, repeat
-from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 from steplog.analysis.compare import Table, main_metrics, short_names, tabulate
-from steplog.analysis.finding import Finding, unreadable
+from steplog.analysis.finding import Finding
 from steplog.analysis.phrases import counted
 from steplog.cli import grid, options, screen, words
 from steplog.cli.grid import Cell, Column
+from steplog.cli.options import argument, option
 from steplog.records.meaning import Goal
 from steplog.views import filters as query
 from steplog.views.run import RunView
@@ -28,20 +25,14 @@ Notes = dict[str, list[Finding]]
 
 def ls(
     folder: options.Folder = options.RUNS,
-    terms: Annotated[
-        list[str] | None, typer.Argument(metavar="FILTER", help="The same as --where.")
-    ] = None,
+    terms: Annotated[list[str] | None, argument("FILTER", "The same as --where.")] = None,
     where: options.Where = None,
     keys: options.Keys = None,
-    sort: Annotated[
-        str | None, typer.Option(metavar="KEY", help="Rank by this series or config key.")
-    ] = None,
+    sort: Annotated[str | None, option("--sort KEY", "Rank by this series or config key.")] = None,
     goal: Annotated[
-        Goal | None, typer.Option(metavar="min|max", help="Put the lowest or the highest first.")
+        Goal | None, option("--goal min|max", "Put the lowest or the highest first.")
     ] = None,
-    limit: Annotated[
-        int | None, typer.Option("--limit", "-n", min=1, metavar="N", help="Show only the best N.")
-    ] = None,
+    limit: Annotated[int | None, option("--limit -n N", "Show only the best N.", min=1)] = None,
     as_json: options.Json = False,
 ) -> None:
     """List runs, best first."""
@@ -56,12 +47,11 @@ def ls(
     # A run that cannot be read is the worst, and matches no filter.
     skipped = {} if filters else dict(islice(runs.skipped.items(), limit and limit - len(shown)))
     if as_json:
-        screen.show_json(rows(table, shown, notes) + skipped_rows(folder, skipped))
+        screen.show_json([row(run, table, notes) for run in shown])
     elif shown or skipped:
         screen.show(grid.table(columns(table, shown, notes, skipped)))
     else:
         screen.note(words.no_run(folder, filters))
-    sys.stdout.flush()  # so that the reasons stand under the table
     options.note_skipped(runs)
     for finding in chain.from_iterable(notes.values()):
         if finding.kind == "damaged":
@@ -137,42 +127,11 @@ def columns(
     return found
 
 
-def rows(table: Table[RunView], runs: Sequence[RunView], notes: Notes) -> list[dict[str, Any]]:
-    """The same as JSON data."""
-    return [_row(run, table, notes[run.name]) for run in runs]
-
-
-def skipped_rows(folder: Path, skipped: Mapping[str, str]) -> list[dict[str, Any]]:
-    """For the runs that cannot be read: the same fields, empty, and the reason in `error`."""
-    return [
-        {
-            "name": name,
-            "path": (folder / name if (folder / name).exists() else folder).absolute(),
-            **dict.fromkeys(("format", "state"), "unknown"),
-            **dict.fromkeys(("step", "total_steps")),
-            "tags": [],
-            "config": {},
-            "varying": {},
-            "summary": {},
-            "findings": [unreadable(name, reason)],
-            "error": reason,
-        }
-        for name, reason in skipped.items()
-    ]
-
-
-def _row(run: RunView, table: Table[RunView], notes: list[Finding]) -> dict[str, Any]:
-    config = table.configs[run.name]
-    return {
-        "name": run.name,
-        "path": run.path,
-        "format": run.format,
-        "state": run.state,
-        "step": run.step,
-        "total_steps": run.total_steps,
-        "tags": run.tags,
-        "config": run.config,
-        "varying": {key: config.get(key) for key in table.config_keys},
+def row(run: RunView, table: Table[RunView], notes: Notes) -> dict[str, Any]:
+    """A run's line of the table as JSON data."""
+    varying = {key: table.configs[run.name].get(key) for key in table.config_keys}
+    return words.about(run) | {
+        "varying": varying,
         "summary": run.summary,
-        "findings": notes,
+        "findings": notes[run.name],
     }

@@ -1,9 +1,10 @@
 """The arguments that several commands share, and how they become runs and keys."""
 
+import fnmatch
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,34 +16,33 @@ from steplog.views.load import load_run, scan
 from steplog.views.run import RunView
 from steplog.views.runset import RunSet
 
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that holds the runs.")]
-Within = Annotated[
-    Path, typer.Option("--dir", "-d", metavar="DIR", help="Where names are looked up.")
-]
-RunName = Annotated[str, typer.Argument(metavar="RUN", help="A path, or the start of a name.")]
+
+def argument(metavar: str, help: str) -> Any:
+    return typer.Argument(metavar=metavar, help=help)
+
+
+def option(usage: str, help: str, **settings: Any) -> Any:
+    """`usage` is the flags and then the name of the value, if it takes one: "--limit -n N"."""
+    flags = usage.split()
+    metavar = None if flags[-1].startswith("-") else flags.pop()
+    return typer.Option(*flags, metavar=metavar, help=help, **settings)
+
+
+Folder = Annotated[Path, argument("DIR", "The folder that holds the runs.")]
+Within = Annotated[Path, option("--dir -d DIR", "Where names are looked up.")]
+RunName = Annotated[str, argument("RUN", "A path, or the start of a name.")]
 RunNames = Annotated[
-    list[str] | None,
-    typer.Argument(metavar="RUN", help="A run, or a folder of runs. Default: all in --dir."),
+    list[str] | None, argument("RUN", "A run, or a folder of runs. Default: all in --dir.")
 ]
 Where = Annotated[
     list[str] | None,
-    typer.Option(
-        "--where",
-        "-w",
-        metavar="FILTER",
-        help="Keep the runs that match, such as 'lr>=1e-3 state=running'.",
-    ),
+    option("--where -w FILTER", "Keep the runs that match, such as 'lr>=1e-3 state=running'."),
 ]
 Keys = Annotated[
     list[str] | None,
-    typer.Option(
-        "--key",
-        "-k",
-        metavar="KEY",
-        help="A series, or a pattern such as 'val/*'. Repeat it, or use commas.",
-    ),
+    option("--key -k KEY", "A series, or a pattern such as 'val/*'. Repeat it, or use commas."),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Json = Annotated[bool, option("--json", "Print JSON.")]
 
 RUNS = Path("runs")
 
@@ -127,8 +127,6 @@ def tell_apart(runs: Sequence[RunView]) -> None:
 
 def chosen_keys(given: Iterable[str] | None, known: Iterable[str]) -> list[str]:
     """The series that `--key` names. Each may be a pattern such as `val/*`."""
-    import fnmatch
-
     names, chosen = dict.fromkeys(known), []
     for text in given or ():
         for key in [text] if text in names else filter(None, text.split(",")):

@@ -4,15 +4,18 @@ Users' text is passed through `clean` before it is shown, and nothing here reads
 """
 
 import contextlib
+import json
 import logging
 import os
 import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from steplog.analysis.plain import strict
 from steplog.progress import console
 from steplog.read.lines import on_read
 from steplog.records.errors import printable
@@ -48,8 +51,8 @@ def chart_width(most: int) -> int:
 
 
 def section(title: str, lines: Sequence[str]) -> list[str]:
-    """A blank line, a clean title in bold, and the lines under it."""
-    return ["", paint(title, "bold"), *lines]
+    """A blank line, a clean title in bold, and the lines under it, if there are any."""
+    return ["", paint(title, "bold"), *lines] if lines else []
 
 
 def clean(text: object, longest: int = 2000) -> str:
@@ -86,25 +89,25 @@ def fit(text: str, width: int, *, middle: bool = False) -> str:
 
 def wrapped(text: str, indent: int = 0, first: str = "") -> list[str]:
     """Clean text in lines that fit. `first` stands in the first line's indent."""
-    import textwrap
-
     lines = textwrap.wrap(text, max(10, size()[0] - indent), break_on_hyphens=False) or [""]
     return [(" " * indent if n or not first else first) + line for n, line in enumerate(lines)]
 
 
 def show(lines: Sequence[str]) -> None:
-    """Print lines."""
+    """Print lines now, so that a pipe gets them, and ahead of any later note."""
     _STATUS.clear()
     sys.stdout.write("".join(f"{line}\n" for line in lines))
+    sys.stdout.flush()
 
 
-def show_json(data: Any, *, one_line: bool = False) -> None:
+def show_json(data: Any) -> None:
     """Print strict JSON in ASCII. NaN and the infinities are "nan", "inf" and "-inf"."""
-    import json
+    show([json.dumps(strict(data), indent=2)])
 
-    from steplog.analysis.plain import strict
 
-    show([json.dumps(strict(data), indent=None if one_line else 2)])
+def json_line(data: Any) -> str:
+    """The same, as one line."""
+    return json.dumps(strict(data))
 
 
 def note(text: str) -> None:

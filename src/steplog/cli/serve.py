@@ -4,10 +4,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from steplog.analysis.phrases import counted
 from steplog.cli import options, screen
+from steplog.cli.options import option
 from steplog.records.errors import require
 
 
@@ -15,25 +14,20 @@ def ui(
     folder: options.Folder = options.RUNS,
     port: Annotated[
         int | None,
-        typer.Option(
-            "--port",
+        option(
+            "--port N",
+            "With 0, any free port. Default: 7007, or the next free one.",
             min=0,
             max=65535,
-            metavar="N",
-            help="With 0, any free port. Default: 7007, or the next free one.",
         ),
     ] = None,
     host: Annotated[
-        str,
-        typer.Option(
-            "--host", metavar="ADDRESS", help="Any but a loopback address needs the printed token."
-        ),
+        str, option("--host ADDRESS", "Any but a loopback address needs the printed token.")
     ] = "127.0.0.1",
     allow_host: Annotated[
-        list[str] | None,
-        typer.Option("--allow-host", metavar="NAME", help="The name of a proxy in front of it."),
+        list[str] | None, option("--allow-host NAME", "The name of a proxy in front of it.")
     ] = None,
-    no_open: Annotated[bool, typer.Option("--no-open", help="Do not open a browser.")] = False,
+    no_open: Annotated[bool, option("--no-open", "Do not open a browser.")] = False,
 ) -> None:
     """Serve the dashboard."""
     from steplog.ui import address, page
@@ -56,9 +50,7 @@ def ui(
 
 
 def report(
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="The HTML file to write.")
-    ],
+    output: Annotated[Path, option("--output -o FILE", "The HTML file to write.")],
     folder: options.Folder = options.RUNS,
     where: options.Where = None,
 ) -> None:

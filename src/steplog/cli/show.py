@@ -1,19 +1,18 @@
 """`steplog show`."""
 
+import math
 import shlex
 from typing import Annotated, Any
-
-import typer
 
 from steplog.analysis.ledger import attempt_data, ledger
 from steplog.analysis.phrases import counted
 from steplog.cli import grid, options, screen, words
-from steplog.cli.chart import sparkline
 from steplog.cli.grid import Cell, Column
+from steplog.cli.options import option
+from steplog.cli.plot import sparkline
 from steplog.cli.screen import clean
 from steplog.progress.text import duration
 from steplog.read.attempts import AttemptView
-from steplog.read.stats import Point
 from steplog.records.meaning import by_importance
 from steplog.records.names import leaves
 from steplog.views.run import RunView
@@ -26,7 +25,7 @@ def show(
     name: options.RunName,
     folder: options.Within = options.RUNS,
     keys: options.Keys = None,
-    everything: Annotated[bool, typer.Option("--all", help="Cut no list short.")] = False,
+    everything: Annotated[bool, option("--all", "Cut no list short.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Show all that is known of one run."""
@@ -55,7 +54,7 @@ def show(
     about = [("path", str(run.path)), ("format", run.format), ("tags", ", ".join(run.tags))]
     screen.show(["  ".join(title), *_pairs([p for p in about if p[1] not in ("", "steplog")])])
     for heading, lines in sections.items():
-        screen.show(screen.section(heading, lines) if lines else [])
+        screen.show(screen.section(heading, lines))
     return None
 
 
@@ -74,32 +73,20 @@ def _pairs(pairs: list[tuple[str, str]]) -> list[str]:
 
 
 def _series(run: RunView, keys: list[str]) -> list[str]:
-    rows = []
-    for key in keys:
-        last, best = run.last(key), run.best(key)
-        if last:
-            trend = Cell(sparkline(run.series(key), 24), "cyan")
-            rows.append([*_point(last), *_point(best), trend])
-        else:
-            rows.append([*[Cell("")] * 4, Cell(_last_object(run, key), "dim")])
-    if not rows:
-        return []
-    last_values, steps, best_values, best_steps, trends = map(list, zip(*rows, strict=True))
-    columns = [
-        Column("key", [Cell(clean(key)) for key in keys], priority=5, least=16),
-        Column("last", last_values, right=True),
-        Column("at", steps, right=True, priority=2),
-        Column("best", best_values, right=True, priority=4),
-        Column("at", best_steps, right=True, priority=1),
-        Column("", trends, priority=3),
+    lasts, bests = list(map(run.last, keys)), list(map(run.best, keys))
+    trends = [
+        Cell(sparkline(run.series(key), 24), "cyan")
+        if last
+        else Cell(_last_object(run, key), "dim")
+        for key, last in zip(keys, lasts, strict=True)
     ]
-    return grid.table(columns, indent=2)
-
-
-def _point(point: Point | None) -> list[Cell]:
-    if point is None:
-        return [Cell("")] * 2
-    return [words.number(point.value), Cell(f"{point.step:,}", "dim")]
+    columns = [Column("key", [Cell(clean(key)) for key in keys], priority=5, least=16)]
+    for title, points, priority, of_step in (("last", lasts, math.inf, 2), ("best", bests, 4, 1)):
+        values = [words.number(point.value) if point else Cell("") for point in points]
+        steps = [Cell(f"{point.step:,}" if point else "", "dim") for point in points]
+        columns.append(Column(title, values, right=True, priority=priority))
+        columns.append(Column("at", steps, right=True, priority=of_step))
+    return grid.table([*columns, Column("", trends, priority=3)], indent=2)
 
 
 def _last_object(run: RunView, key: str) -> str:
@@ -112,8 +99,6 @@ def _last_object(run: RunView, key: str) -> str:
 
 
 def _attempts(attempts: list[AttemptView]) -> list[str]:
-    if not attempts:
-        return []
     spans = ["" if a.first_step is None else f"{a.first_step:,}-{a.last_step:,}" for a in attempts]
     columns = [
         Column("#", [Cell(str(a.number)) for a in attempts]),
@@ -169,8 +154,8 @@ def _as_data(run: RunView, keys: list[str]) -> dict[str, Any]:
         last, best = run.last(key), run.best(key)
         points = {"last": last and last._asdict(), "best": best and best._asdict()}
         series[key] = {"goal": run.goal(key), **points}
-    about = ("name", "path", "format", "state", "step", "total_steps", "tags", "config", "summary")
-    return {field: getattr(run, field) for field in about} | {
+    return words.about(run) | {
+        "summary": run.summary,
         "series": series,
         "attempts": list(map(attempt_data, run.attempts)),
         "ledger": ledger(run.attempts),

@@ -2,12 +2,11 @@
 
 from typing import Annotated, Any
 
-import typer
-
 from steplog.analysis import sweep as analysis
 from steplog.analysis.phrases import counted
 from steplog.cli import grid, options, screen, words
 from steplog.cli.grid import Cell, Column
+from steplog.cli.options import argument, option
 from steplog.cli.screen import clean
 from steplog.progress.text import number
 from steplog.records.meaning import Goal
@@ -17,16 +16,13 @@ _BAR = 20
 
 
 def sweep(
-    key: Annotated[str, typer.Argument(metavar="KEY", help="The series that judges a run.")],
+    key: Annotated[str, argument("KEY", "The series that judges a run.")],
     folder: options.Folder = options.RUNS,
     where: options.Where = None,
     goal: Annotated[
-        Goal | None,
-        typer.Option(metavar="min|max", help="Which is better, if KEY's name does not say."),
+        Goal | None, option("--goal min|max", "Which is better, if KEY's name does not say.")
     ] = None,
-    best: Annotated[
-        bool, typer.Option("--best", help="Use each run's best value, not its last.")
-    ] = False,
+    best: Annotated[bool, option("--best", "Use each run's best value, not its last.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Show the best run, and the effect of each config key."""
@@ -51,8 +47,7 @@ def sweep(
         lines += screen.section("Configs, over their seeds", _groups(found["groups"]))
     if ignored := ", ".join(found["ignored_keys"]):
         lines += ["", *screen.wrapped(clean(f"Ignored, as different in every run: {ignored}"))]
-    if found["unfinished"]:
-        lines += screen.section("Left out", _unfinished(found["unfinished"], key))
+    lines += screen.section("Left out", _unfinished(found["unfinished"], key))
     return screen.show(lines)
 
 
@@ -95,7 +90,7 @@ def _levels(effect: dict[str, Any]) -> list[str]:
         Column("", bars, priority=1),
         Column("", notes, priority=2),
     ]
-    return grid.table(columns, indent=2) if levels else []
+    return grid.table(columns, indent=2)
 
 
 def _bar(mean: float | None, lowest: float, size: float | None) -> Cell:

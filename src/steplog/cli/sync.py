@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import steplog
 from steplog.analysis.phrases import counted
 from steplog.cli import options, screen
+from steplog.cli.options import option
 from steplog.delivery.source import journal_of
 from steplog.records.errors import SteplogError
 from steplog.records.suggest import suggestion
@@ -16,14 +15,10 @@ from steplog.sinks import registry
 
 def sync(
     name: options.RunName,
-    to: Annotated[
-        list[str],
-        typer.Option(metavar="SINKS", help="Where to send it, such as wandb,tensorboard."),
-    ],
+    to: Annotated[list[str], option("--to SINKS", "Where to send it, such as wandb,tensorboard.")],
     folder: options.Within = options.RUNS,
     into: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Where to keep the journal made of another tool's log."),
+        Path | None, option("--into DIR", "Where to keep the journal made of another tool's log.")
     ] = None,
     as_json: options.Json = False,
 ) -> None:

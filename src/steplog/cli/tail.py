@@ -1,32 +1,37 @@
 """`steplog tail`."""
 
 import contextlib
-import sys
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
-import typer
-
 from steplog.cli import options, screen, words
+from steplog.cli.options import option
 from steplog.progress.text import number
-from steplog.records import types
 from steplog.records.suggest import UnknownNameError
 from steplog.records.text import Text
+from steplog.records.types import MetricRecord, Record
+from steplog.views.load import last_records
+
+# By the type of a record, its fields in JSON and its words in a line.
+_SHOWN = {
+    "metric": (["kind", "step"], "step {step:,}"),
+    "config": (["config"], "config"),
+    "resume": (["attempt"], "attempt {attempt} begins"),
+    "rewind": (["step"], "rewound to step {step:,}"),
+    "alert": (["step", "message"], "alert: {message}"),
+    "end": (["state"], "{state}"),
+}
 
 
 def tail(
     name: options.RunName,
     folder: options.Within = options.RUNS,
-    lines: Annotated[
-        int, typer.Option("--lines", "-n", min=0, metavar="N", help="Begin N records back.")
-    ] = 10,
+    lines: Annotated[int, option("--lines -n N", "Begin N records back.", min=0)] = 10,
     follow: Annotated[
         bool | None,
-        typer.Option(
-            "--follow/--no-follow",
-            "-f",
-            help="Wait for new records. Default: while the run is running.",
+        option(
+            "--follow/--no-follow -f", "Wait for new records. Default: while the run is running."
         ),
     ] = None,
     keys: options.Keys = None,
@@ -42,35 +47,22 @@ def tail(
         screen.note(f"waiting, for so far {error}")
         wanted = [key for text in keys or () for key in (text, *text.split(","))]
     with contextlib.suppress(KeyboardInterrupt):
-        for record in run.tail(lines, follow=follow):
-            if (data := _as_data(record, wanted)) and as_json:
-                screen.show_json(data, one_line=True)
-            elif data:
-                screen.show([_as_line(data)])
-            sys.stdout.flush()
+        for record in last_records(run.path, lines, follow):
+            if data := _as_data(record, wanted):
+                screen.show([screen.json_line(data) if as_json else _as_line(data)])
+        run.refresh()
         if run.state == "killed":
             screen.note(f"{run.name} was killed")
 
 
-def _as_data(record: types.Record, wanted: list[str] | None) -> dict[str, Any] | None:
-    data: dict[str, Any]
-    match record:
-        case types.MetricRecord(kind=kind, step=step, values=values):
-            shown = {k: _plain(v) for k, v in values.items() if _is_wanted(k, wanted)}
-            if not shown:
-                return None
-            data = {"type": "metric", "kind": kind, "step": step, "values": shown}
-        case types.ConfigRecord(config=config):
-            data = {"type": "config", "config": dict(config)}
-        case types.ResumeRecord(attempt=attempt):
-            data = {"type": "resume", "attempt": attempt}
-        case types.RewindRecord(step=step):
-            data = {"type": "rewind", "step": step}
-        case types.AlertRecord(step=at, message=message):
-            data = {"type": "alert", "step": at, "message": message}
-        case types.EndRecord(state=state):
-            data = {"type": "end", "state": state}
-        case _:
+def _as_data(record: Record, wanted: list[str] | None) -> dict[str, Any] | None:
+    kind = type(record).__name__.removesuffix("Record").lower()
+    if kind not in _SHOWN:
+        return None
+    data = {"type": kind} | {field: getattr(record, field) for field in _SHOWN[kind][0]}
+    if isinstance(record, MetricRecord):
+        data["values"] = {k: _plain(v) for k, v in record.values.items() if _is_wanted(k, wanted)}
+        if not data["values"]:
             return None
     return data | {"timestamp": datetime.fromtimestamp(record.time, UTC) if record.time else None}
 
@@ -89,20 +81,13 @@ def _plain(value: Any) -> Any:
 def _as_line(data: dict[str, Any]) -> str:
     moment = data["timestamp"]
     when = screen.paint(words.moment(moment)[-8:] + "  ", "dim") if moment else ""
+    said = screen.clean(_SHOWN[data["type"]][1].format(**data))
     if data["type"] == "metric":
         pairs = (
             f"{screen.paint(screen.clean(key) + '=', 'dim')}"
             f"{number(value) if isinstance(value, int | float) else words.setting(value)[:200]}"
             for key, value in data["values"].items()
         )
-        return f"{when}step {data['step']:,}  {'  '.join(pairs)}"
-    phrases = {
-        "config": "config",
-        "resume": "attempt {attempt} begins",
-        "rewind": "rewound to step {step:,}",
-        "alert": "alert: {message}",
-        "end": "{state}",
-    }
-    said = screen.clean(phrases[data["type"]].format(**data))
+        return f"{when}{said}  {'  '.join(pairs)}"
     settings = f"  {words.settings(data['config'])}"[:500] if "config" in data else ""
     return when + screen.paint(said, "yellow") + settings

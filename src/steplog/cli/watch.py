@@ -1,24 +1,29 @@
-"""`steplog watch`."""
+"""`steplog watch`, which also tells a webhook of runs that cannot report themselves."""
 
 import contextlib
+import hashlib
 import logging
 import os
+import signal
 import sys
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
 
 from steplog.analysis.compare import Table
+from steplog.analysis.finding import Finding
 from steplog.analysis.phrases import counted
 from steplog.cli import grid, ls, options, screen
-from steplog.cli.notify import Notifier
+from steplog.cli.options import option
 from steplog.cli.plot import drawing
 from steplog.progress import console
+from steplog.read import cache
 from steplog.records.errors import SteplogError
 from steplog.records.suggest import UnknownNameError
-from steplog.sinks.webhook.shapes import Shape
+from steplog.sinks.webhook.post import RefusedError, Webhook
+from steplog.sinks.webhook.shapes import Notice, Shape
 from steplog.views.run import RunView
 from steplog.views.runset import RunSet
 
@@ -26,35 +31,38 @@ _CHART_ROWS = 11
 _EXAMINED_FOR = 1.0  # seconds a frame
 _IDLE_SHARE = 0.75
 
+_NEWS_FOR = 86_400.0
+_RETRY_AFTER = 10.0
+
 
 def watch(
     folder: options.Folder = options.RUNS,
     where: options.Where = None,
     keys: options.Keys = None,
     interval: Annotated[
-        float, typer.Option(min=0.1, max=86_400, metavar="SECONDS", help="The time between looks.")
+        float, option("--interval SECONDS", "The time between looks.", min=0.1, max=86_400)
     ] = 2.0,
-    log: Annotated[bool, typer.Option("--log", help="Logarithmic y axes.")] = False,
+    log: Annotated[bool, option("--log", "Logarithmic y axes.")] = False,
     notify: Annotated[
         str | None,
-        typer.Option(
-            metavar="URL",
+        option(
+            "--notify URL",
+            "A webhook to tell of stalled and killed runs. Default: $STEPLOG_NOTIFY_URL.",
             envvar="STEPLOG_NOTIFY_URL",
-            help="A webhook to tell of stalled and killed runs. Default: $STEPLOG_NOTIFY_URL.",
         ),
     ] = None,
     shape: Annotated[
-        Shape | None,
-        typer.Option(metavar="SHAPE", help="json, slack or discord, if the URL does not say."),
+        Shape | None, option("--shape SHAPE", "json, slack or discord, if the URL does not say.")
     ] = None,
-    once: Annotated[bool, typer.Option("--once", help="Look once, and exit.")] = False,
+    once: Annotated[bool, option("--once", "Look once, and exit.")] = False,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print the JSON of ls, a line for each change.")
+        bool, option("--json", "Print the JSON of ls, a line for each change.")
     ] = False,
 ) -> None:
     """Follow the table of runs and their charts, until Ctrl-C."""
-    notifier = Notifier(notify, shape) if notify else None
+    notifier = _Notifier(notify, shape) if notify else None
     runs, previous = options.runs_in(folder), None
+    told: dict[str, str] = {}
     if runs:
         ls.table_of(options.readable(runs, where), keys)  # a mistake ends the command here
     live = console.is_terminal("stdout") and not (once or as_json)
@@ -66,17 +74,19 @@ def watch(
             shown = _matching(runs, where)
             table, notes = _table(shown, keys), _notes(shown, once)
             trouble = notifier.look(shown, notes, last=once) if notifier else None
-            skipped = {} if where else runs.skipped
             if as_json:
-                frame: list[Any] = ls.rows(table, table.runs, notes)
-                frame += ls.skipped_rows(folder, skipped)
+                frame: list[Any] = [ls.row(run, table, notes) for run in table.runs]
+                if runs.skipped != told:
+                    options.note_skipped(runs)
+                    told = runs.skipped
             else:
+                skipped = {} if where else runs.skipped
                 frame = _frame(table, notes, skipped, log, charts=live or once)
             if live:
                 hint = f"Ctrl-C ends  {counted(len(shown), 'run')} in {folder}"
                 _draw(trouble or hint, frame)
             elif repr(frame) != previous:
-                _print(frame, as_json)
+                screen.show([screen.json_line(frame)] if as_json else [*frame, ""])
             if trouble and not live:
                 screen.note(trouble)
             if once:
@@ -135,14 +145,6 @@ def _frame(
     return lines
 
 
-def _print(frame: list[Any], as_json: bool) -> None:
-    if as_json:
-        screen.show_json(frame, one_line=True)
-    else:
-        screen.show([*frame, ""])
-    sys.stdout.flush()
-
-
 def _draw(status: str, frame: list[Any]) -> None:
     """Over the last frame, line by line, so that nothing flickers on a slow link."""
     status = screen.fit(screen.clean(f"{time.strftime('%X')}  {status}"), screen.size()[0])
@@ -154,8 +156,6 @@ def _draw(status: str, frame: list[Any]) -> None:
 
 @contextlib.contextmanager
 def _own_screen() -> Iterator[None]:
-    import signal
-
     screen.no_status()
     for name in ("COLUMNS", "LINES"):  # they would hide a resize
         os.environ.pop(name, None)
@@ -166,3 +166,53 @@ def _own_screen() -> Iterator[None]:
     finally:
         sys.stdout.write("\x1b[?25h\x1b[?1049l")
         sys.stdout.flush()
+
+
+class _Notifier:
+    """Each event is told once. The cache keeps that, so that a restart or cron repeats nothing."""
+
+    def __init__(self, url: str, shape: Shape | None) -> None:
+        try:
+            self._webhook = Webhook(url, shape)
+        except ValueError as error:
+            raise SteplogError(f"--notify: {error}") from None
+        self._memo = f"told-{hashlib.sha256(url.encode()).hexdigest()[:16]}"
+        self._queued: dict[str, tuple[RunView, list[object]]] = {}
+        self._seen: set[str] = set()
+        self._trouble, self._retry_at = "", 0.0
+
+    def look(
+        self, runs: Sequence[RunView], notes: Mapping[str, Sequence[Finding]], *, last: bool
+    ) -> str | None:
+        """Send what is new. Returns what went wrong, if anything did; it is then tried again."""
+        if time.monotonic() < self._retry_at:
+            return self._trouble
+        for run in runs:
+            for finding in notes[run.name]:
+                if finding.kind in ("stalled", "killed") and finding.severity != "info":
+                    self._consider(run, finding)
+        try:
+            self._webhook.send(last=last)
+        except SteplogError as error:
+            if isinstance(error, RefusedError):  # the notice was dropped, so all are queued anew
+                self._seen.difference_update(self._queued)
+                self._webhook.clear()
+                self._queued.clear()
+            self._trouble, self._retry_at = str(error), time.monotonic() + _RETRY_AFTER
+            return self._trouble
+        while self._queued and not self._webhook.waiting:
+            run, event = self._queued.popitem()[1]
+            cache.remember(run.path, self._memo, event, lambda: True)
+        return None
+
+    def _consider(self, run: RunView, finding: Finding) -> None:
+        attempt, kind, step = run.attempts[-1], finding.kind, finding.step
+        event: list[object] = [attempt.provenance.get("run_id"), attempt.number, kind, step]
+        if repr(event) in self._seen:
+            return
+        self._seen.add(repr(event))
+        is_news = not attempt.end or time.time() - attempt.end.timestamp() <= _NEWS_FOR
+        if is_news and not cache.recall(run.path, self._memo, event):
+            notice = Notice(run.name, kind, finding.message, step, host=attempt.host)
+            self._webhook.add(notice, urgent=True)
+            self._queued[repr(event)] = run, event

@@ -47,6 +47,12 @@ def title(run: RunView) -> str:
     return f"{paint(clean(run.name), 'bold')}  {paint(*state(run.state))}"
 
 
+def about(run: RunView) -> dict[str, Any]:
+    """The fields with which a run's JSON begins."""
+    fields = ("name", "path", "format", "state", "step", "total_steps", "tags", "config")
+    return {field: getattr(run, field) for field in fields}
+
+
 def no_run(place: object, filters: Sequence[str] | None) -> str:
     """Why a command has nothing to show."""
     return f"no run in {place}{' matches' if filters else ''}"

@@ -1,18 +1,98 @@
-"""The journal that `sync` reads."""
+"""The journal that `sync` reads. Another tool's log is copied into one, which can keep cursors."""
 
+import hashlib
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from steplog.read.run import open_run
-from steplog.records.errors import require
+import orjson
+
+from steplog.journal import files
+from steplog.journal.writer import Journal
+from steplog.read.places import synced_folder
+from steplog.read.records import records_of
+from steplog.read.run import StoredRun, open_run
+from steplog.records.config import capture_config
+from steplog.records.errors import SteplogError, describe, require
+from steplog.records.lines import timestamp
+from steplog.records.plain import clean_text
+from steplog.records.redact import Redactor
+from steplog.records.values import Capture
+from steplog.records.warnings import Warnings
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def journal_of(path: str | os.PathLike[str], parent: Path | None = None) -> Path:
     """The folder of a run's journal. For another tool's log, one is made below `parent`."""
     run = open_run(path)
-    if run.is_journal:
-        return run.path
-    require("polars", "view")
-    from steplog.delivery.mirror import mirror
+    return run.path if run.is_journal else _mirror(run, parent)
 
-    return mirror(run, parent)
+
+def _mirror(run: StoredRun, parent: Path | None) -> Path:
+    """The folder of the log's journal, after adding the points that it lacks."""
+    require("polars", "view")
+    source = clean_text(str(run.path.resolve()))
+    parent = parent or synced_folder() / hashlib.sha256(source.encode()).hexdigest()[:12]
+    name = run.path.name if run.path.is_dir() else f"{run.path.parent.name}-{run.path.stem}"
+    place = files.absolute(parent / name.encode(errors="replace").decode().replace("?", "_"))
+    copy = open_run(place) if (place / files.EVENTS).exists() else None
+    if copy and not (copy.attempts and copy.attempts[0].start.get("source") == source):
+        raise SteplogError(f"{place} holds another run; choose another folder")
+    copied = set(copy.keys) if copy else set()
+    new = {
+        key: _lacking(run.points(key), copy.points(key) if copy and key in copied else None)
+        for key in run.keys
+    }
+    if not copy or copy.state != "finished" or any(rows.height for rows in new.values()):
+        try:
+            place.mkdir(parents=True, exist_ok=True)
+            _append(place, run, new, source)
+        except OSError as error:
+            raise SteplogError(f"cannot write to {place} ({describe(error)})") from error
+    return place
+
+
+def _lacking(points: "pl.DataFrame", copied: "pl.DataFrame | None") -> "pl.DataFrame":
+    if copied is None:
+        return points
+    import polars as pl
+
+    columns = [pl.col("step"), pl.col("value").cast(pl.Float64)]
+    return points.join(copied, on=columns, how="anti", nulls_equal=True)
+
+
+def _append(place: Path, run: StoredRun, new: dict[str, "pl.DataFrame"], source: str) -> None:
+    warnings, redactor = Warnings(), Redactor()
+    times: Any = run.store.records()["time"]
+    began = times.min() or run.path.stat().st_mtime
+    identity = {"run_id": os.urandom(6).hex(), "slug": None, "created": timestamp(began)}
+    about: dict[str, Any] = {"tags": [], "total_steps": run.total_steps, "source": source}
+    journal = Journal(place, identity | about, warnings)
+    try:
+        if journal.attempt > 1:  # it hides nothing, and keeps a late point from hiding the others
+            highest = max((last.step for key in new if (last := run.point(key, "last"))), default=0)
+            journal.record({"type": "rewind", "step": max(highest, run.step or 0)})
+        if (config := capture_config(run.config, redactor, warnings)) != journal.past.config:
+            journal.write_config(config)
+        capture = Capture(journal.store, warnings)
+        for record in records_of(run, new):
+            values = {
+                k: orjson.dumps(v).decode() if isinstance(v, list) else v
+                for k, v in record.values.items()
+            }
+            fields = orjson.loads(capture.fields(capture.values(values)))
+            stamp = {"timestamp": timestamp(record.time or began), "elapsed": record.elapsed}
+            line = orjson.dumps({"type": "train", "step": record.step, **fields, **stamp})
+            journal.append(line + b"\n", record.step)
+            if not (journal.healthy or journal.drain()):
+                raise SteplogError(f"cannot write to {place}")
+        state = "finished"
+    except BaseException:
+        state = "failed"
+        raise
+    finally:
+        journal.end(state=state, step=run.step, traceback=None)
+        journal.drain()
+        journal.close()

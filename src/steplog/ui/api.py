@@ -1,23 +1,74 @@
 """The questions that the page asks. They are internal: only `web/src/data/live.ts` asks them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain, repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from steplog.analysis.compare import compare
-from steplog.analysis.plain import strict
+from steplog.analysis.plain import encode, strict
 from steplog.analysis.sweep import sweep
 from steplog.records.errors import SteplogError
-from steplog.ui import curves, details, media
-from steplog.ui.catalog import THREADS, Catalog
+from steplog.ui import curves, details
+from steplog.ui.catalog import THREADS, Catalog, Findings
 from steplog.ui.overview import Overview
-from steplog.ui.query import File, Query
 from steplog.views.filters import select
 from steplog.views.run import RunView
+
+
+class Query:
+    """A request's parameters. A name may occur several times. A bad one raises SteplogError."""
+
+    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
+        self._pairs = list(pairs)
+
+    def all(self, name: str) -> list[str]:
+        return [value for key, value in self._pairs if key == name]
+
+    def some(self, name: str) -> list[str]:
+        if not (values := self.all(name)):
+            raise SteplogError(f"the parameter {name!r} is missing")
+        return values
+
+    def text(self, name: str, default: str | None = None) -> str:
+        return self.some(name)[0] if default is None else next(iter(self.all(name)), default)
+
+    def choice(self, name: str, choices: Collection[str], default: str = "") -> str:
+        if (text := self.text(name, default)) != default and text not in choices:
+            raise SteplogError(f"{name} must be {' or '.join(choices)}, not {text!r:.40}")
+        return text
+
+    def flag(self, name: str) -> bool:
+        return self.choice(name, ("0", "1")) == "1"
+
+    def integer(self, name: str) -> int:
+        try:
+            return int(text := self.text(name))
+        except ValueError:
+            raise SteplogError(f"{name} must be an integer, not {text!r:.40}") from None
+
+    def number(self, name: str, least: float = -math.inf, most: float = math.inf) -> float | None:
+        """None if it is not given."""
+        if not (text := self.text(name, "")):
+            return None
+        try:
+            number = float(text)
+        except ValueError:
+            number = math.nan
+        if not (math.isfinite(number) and least <= number <= most):
+            limits = f" from {least:g} to {most:g}" if math.isfinite(least) else ""
+            raise SteplogError(f"{name} must be a number{limits}, not {text!r:.40}")
+        return number
+
+
+class File(NamedTuple):
+    """An answer as it is sent."""
+
+    content: bytes
+    media_type: str
 
 
 class Api:
@@ -25,9 +76,10 @@ class Api:
 
     def __init__(self, folder: Path) -> None:
         self._catalog = Catalog(folder)
-        self._overview = Overview(self._catalog)
+        overview, findings = Overview(self._catalog), Findings(folder)
         self.routes: dict[str, Callable[[Query], Any]] = {
-            "overview": lambda query: self._overview.since(query.text("since", "")),
+            "overview": lambda query: overview.since(query.text("since", "")),
+            "findings": lambda query: findings.since(query.text("since", "")),
             "filter": lambda query: [run.name for run in self._matching(query)],
             "curves": self._curves,
             "csv": self._csv,
@@ -41,11 +93,15 @@ class Api:
             "histograms": lambda query: self._objects(query).histograms(),
         }
 
+    def answer(self, name: str, parameters: Iterable[tuple[str, str]]) -> File:
+        result = self.routes[name](Query(parameters))
+        return result if isinstance(result, File) else File(encode(result), "application/json")
+
     def _run(self, query: Query, name: str = "run") -> RunView:
         return self._catalog.run(query.text(name))
 
-    def _objects(self, query: Query) -> media.Objects:
-        return media.Objects(self._run(query), query.text("key"))
+    def _objects(self, query: Query) -> details.Objects:
+        return details.Objects(self._run(query), query.text("key"))
 
     def _matching(self, query: Query) -> list[RunView]:
         if not self._catalog.ready:
@@ -69,7 +125,7 @@ class Api:
             return list(pool.map(one, runs, chain(query.all("cursor"), repeat(""))))
 
     def _csv(self, query: Query) -> File:
-        text = details.csv(self._run(query), query.some("key"), system=query.flag("system"))
+        text = curves.csv(self._run(query), query.some("key"), system=query.flag("system"))
         return File(text.encode(), "text/csv")
 
     def _sweep(self, query: Query) -> Any:

@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 import gc
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,6 @@ from starlette.types import Receive, Scope, Send
 from steplog.records.errors import SteplogError, describe
 from steplog.ui.address import Address, Guard
 from steplog.ui.page import Page
-from steplog.ui.query import File, Query, encode
 
 _NO_SUCH_PAGE = "there is no such page; the dashboard's address ends in /"
 _HEADERS = {
@@ -29,44 +28,42 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 
-Route = Callable[[Query], Any]
-Routes = dict[str, Route]
 
+class _ApiThread:
+    """One thread, which answers in turn. A question whose asker has left is dropped."""
 
-class _RouteThread:
-    """One thread, which answers in turn. A question whose asker has left is dropped.
-
-    The thread also makes its routes, so the page is served while it imports polars.
-    """
-
-    def __init__(self, routes: Callable[[], Routes]) -> None:
-        self._routes = cache(routes)
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
         self._thread = ThreadPoolExecutor(1, "steplog-ui")
         self._turn = asyncio.Lock()
 
-    def submit(self, name: str, query: Query) -> Future[Response]:
-        return self._thread.submit(self._answer, name, query)
+    @cached_property
+    def _api(self) -> Any:
+        """The thread makes it, so that the page is served while polars is imported."""
+        from steplog.ui.api import Api
+
+        return Api(self._folder)
+
+    def submit(self, name: str, parameters: Iterable[tuple[str, str]] = ()) -> Future[Response]:
+        return self._thread.submit(self._answer, name, parameters)
 
     async def answer(self, name: str, request: Request) -> Response:
         async with self._turn:
             if await request.is_disconnected():
                 return Response(status_code=204)
-            query = Query(request.query_params.multi_items())
-            return await asyncio.wrap_future(self.submit(name, query))
+            return await asyncio.wrap_future(self.submit(name, request.query_params.multi_items()))
 
-    def _answer(self, name: str, query: Query) -> Response:
+    def _answer(self, name: str, parameters: Iterable[tuple[str, str]]) -> Response:
         try:
-            if name not in self._routes():
+            if name not in self._api.routes:
                 return _refusal(404, _NO_SUCH_PAGE)
-            result = self._routes()[name](query)
+            content, media_type = self._api.answer(name, parameters)
         except SteplogError as error:
             return _refusal(400, describe(error))
         except Exception as error:
             logging.getLogger("steplog").exception("steplog: a request failed: %s", describe(error))
             return _refusal(500, describe(error))
-        if isinstance(result, File):
-            return Response(result.content, media_type=result.media_type)
-        return Response(encode(result), media_type="application/json")
+        return Response(content, media_type=media_type)
 
 
 class App:
@@ -74,9 +71,9 @@ class App:
 
     def __init__(self, folder: Path, page: Page, guard: Guard) -> None:
         self._page, self._guard = page, guard
-        self._reading = _RouteThread(partial(_reading_routes, folder))
-        self._finding = _RouteThread(partial(_finding_routes, folder))
-        self._reading.submit("overview", Query(()))  # it overlaps with the browser's start
+        # Findings have a thread and views of their own, so that no chart waits for them.
+        self._reading, self._finding = _ApiThread(folder), _ApiThread(folder)
+        self._reading.submit("overview")  # it overlaps with the browser's start
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         response = await self._respond(Request(scope, receive))
@@ -97,19 +94,6 @@ class App:
         if not parent.endswith("/api"):
             return _refusal(404, _NO_SUCH_PAGE)
         return await (self._finding if name == "findings" else self._reading).answer(name, request)
-
-
-def _reading_routes(folder: Path) -> Routes:
-    from steplog.ui.api import Api
-
-    return Api(folder).routes
-
-
-def _finding_routes(folder: Path) -> Routes:
-    from steplog.ui.findings import Findings
-
-    findings = Findings(folder)
-    return {"findings": lambda query: findings.since(query.text("since", ""))}
 
 
 def _refusal(status: int, reason: str) -> Response:

@@ -1,15 +1,16 @@
-"""The runs that the dashboard has open. One thread uses it, since views are not thread-safe."""
+"""The runs that the dashboard has open, and their findings. Views are not thread-safe."""
 
 import os
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from steplog.analysis.finding import Finding, worst_first
 from steplog.records.errors import SteplogError, describe
 from steplog.ui.confine import confined_scan
 from steplog.views.run import RunView
-from steplog.views.runset import RunSet
+from steplog.views.runset import RunSet, examine
 
 THREADS = min(4, os.cpu_count() or 1)
 """Polars releases the GIL, so several runs are read at once, each by one thread."""
@@ -18,15 +19,17 @@ _MOST_OPEN = 128
 _SHORTEST_REST = 0.25
 _REST_FACTOR = 4  # scanning takes at most a fifth of the time, however large the folder is
 
+_FINDINGS_BUDGET = 0.5
+_FINDINGS_REST_FACTOR = 10  # a growing run is examined for at most a tenth of the time
+
 
 class Catalog:
-    """`ready` are the runs whose summary has been read, and `waiting` the rest."""
+    """`ready` are the runs whose summary has been read, and `waiting` the rest. For one thread."""
 
-    def __init__(self, folder: Path, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.ready = RunSet([])
         self.waiting: list[RunView] = []
-        self._clock = clock
         self._all = RunSet([])
         self._by_name: dict[str, RunView] = {}
         self._open: dict[Path, RunView] = {}
@@ -37,7 +40,7 @@ class Catalog:
 
         So a folder of long logs shows its first charts at once. False if nothing was done.
         """
-        began = self._clock()
+        began = time.monotonic()
         is_due = began >= self._next_scan
         if not (is_due or self.waiting):
             return False
@@ -50,19 +53,21 @@ class Catalog:
         for run in set(runs).difference(slow):
             is_parsed = not run.is_summarised
             self._note(run, _summarise(run), is_parsed=is_parsed)
-        scanned = self._clock()
+        scanned = time.monotonic()
         with ThreadPoolExecutor(THREADS) as pool:
             while slow:
                 some, slow = slow[:THREADS], slow[THREADS:]
                 for run, failure in zip(some, list(pool.map(_summarise, some)), strict=True):
                     self._note(run, failure, is_parsed=True)
-                if self._clock() - scanned >= budget:
+                if time.monotonic() - scanned >= budget:
                     break
         self.waiting, unread = slow, set(slow)
         ready = [run for run in runs if run not in unread and run.name not in self._all.skipped]
         self.ready = RunSet(ready, self._all.skipped)
         if is_due:
-            self._next_scan = self._clock() + max(_SHORTEST_REST, _REST_FACTOR * (scanned - began))
+            self._next_scan = time.monotonic() + max(
+                _SHORTEST_REST, _REST_FACTOR * (scanned - began)
+            )
         return True
 
     def run(self, name: str) -> RunView:
@@ -83,10 +88,10 @@ class Catalog:
         """Memory holds the points of the runs that were used last. The cache has the others'."""
         self._open[run.path] = self._open.pop(run.path, run)
         if len(self._open) > _MOST_OPEN:
-            release(self._open.pop(next(iter(self._open))))
+            _release(self._open.pop(next(iter(self._open))))
 
 
-def release(run: RunView) -> None:
+def _release(run: RunView) -> None:
     """Forget a run's points, unless it is running and would be parsed again at once."""
     if run.state != "running":
         run.release()
@@ -99,3 +104,52 @@ def _summarise(run: RunView) -> str | None:
     except (SteplogError, OSError) as error:
         return describe(error)
     return None
+
+
+class _Result(NamedTuple):
+    revision: str
+    findings: list[Finding]
+    complete: bool
+    rests_until: float = 0.0
+
+
+class Findings:
+    """The findings of all runs. It works only while a page asks, a little on each call."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._runs = RunSet([])
+        self._results: dict[str, _Result] = {}
+        self._queue: list[RunView] = []
+        self._next_scan = float("-inf")
+
+    def since(self, version: str) -> dict[str, Any]:
+        """The findings so far, unless they are those of `version`, and how many runs are left."""
+        if not self._queue and time.monotonic() >= self._next_scan:
+            self._scan()
+        deadline = time.monotonic() + _FINDINGS_BUDGET
+        while self._queue and time.monotonic() < deadline:
+            self._examine(self._queue.pop(0))
+        found = worst_first([f for result in self._results.values() for f in result.findings])
+        now = f"{hash(repr(found)) % 2**48:x}"
+        waiting = sum(not result.complete for result in self._results.values())
+        return {"version": now, "waiting": waiting} | ({} if now == version else {"list": found})
+
+    def _scan(self) -> None:
+        began = time.monotonic()
+        self._runs = confined_scan(self._folder, self._runs)
+        earlier, self._results = self._results, {}
+        for run in self._runs:
+            result = earlier.get(run.name) or _Result(run.revision, *run.known_findings())
+            # A run that stalls does so without a change to its files.
+            is_stale = result.revision != run.revision or run.state == "running"
+            if not result.complete or (is_stale and began >= result.rests_until):
+                self._queue.append(run)
+            self._results[run.name] = result
+        self._next_scan = began + _FINDINGS_REST_FACTOR * (time.monotonic() - began)
+
+    def _examine(self, run: RunView) -> None:
+        began, found = time.monotonic(), examine(run)
+        rest = _FINDINGS_REST_FACTOR * (time.monotonic() - began)
+        self._results[run.name] = _Result(run.revision, found, True, began + rest)
+        _release(run)

@@ -151,3 +151,18 @@ def _still_held(rows: pl.DataFrame, cursor: str) -> int:
     """How many rows the page has, or 0 if a rewind or a late point has changed them."""
     count = cursor.partition(".")[0][:12]
     return int(count) if count.isdecimal() and _cursor(rows.head(int(count))) == cursor else 0
+
+
+def csv(run: RunView, keys: list[str], *, system: bool = False) -> str:
+    """Every point of these series, joined on the step. A series that it lacks is left empty."""
+    rows = run.system() if system else run.history(key for key in keys if run.last(key))
+    index = "elapsed" if system else "step"
+    if index not in rows.columns:
+        rows = pl.DataFrame({index: []})
+    columns = [pl.lit(run.name).alias("run"), pl.col(index)]
+    for key in dict.fromkeys(keys):
+        stored = "user/step" if key == "step" else key
+        title = f"user/{key}" if key in ("run", index) else key
+        values = rows[stored] if stored in rows.columns else None
+        columns.append(pl.lit(values).alias(title))
+    return rows.select(columns).head(rows.height).write_csv()

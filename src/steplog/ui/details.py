@@ -1,19 +1,28 @@
-"""What the page shows of one run besides its series."""
+"""What the page shows of one run besides its curves."""
 
+from collections.abc import Sequence
 from typing import Any
-
-import polars as pl
 
 from steplog.analysis.ledger import attempt_data, ledger
 from steplog.analysis.plain import strict
+from steplog.records.errors import SteplogError, describe
+from steplog.records.histogram import Histogram
+from steplog.records.image import SIGNATURES, Image
 from steplog.records.meaning import by_importance
 from steplog.records.names import leaves
+from steplog.records.suggest import UnknownNameError
+from steplog.records.text import Table, Text
+from steplog.ui.confine import check_media
 from steplog.ui.curves import system_points
 from steplog.views.run import RunView
 
 _DEATHS = ("failed", "killed", "preempted", "interrupted")
 _MOST_ALERTS = 500
 _MOST_SUMMARISED = 200
+
+_MOST_HISTOGRAMS = 120
+_MOST_ROWS = 500
+_LONGEST_TEXT = 100_000
 
 
 def marks(run: RunView) -> list[dict[str, Any]]:
@@ -48,16 +57,75 @@ def details(run: RunView, *, whole: bool = False) -> dict[str, Any]:
     return dict(strict(found))
 
 
-def csv(run: RunView, keys: list[str], *, system: bool = False) -> str:
-    """Every point of these series, joined on the step. A series that it lacks is left empty."""
-    rows = run.system() if system else run.history(key for key in keys if run.last(key))
-    index = "elapsed" if system else "step"
-    if index not in rows.columns:
-        rows = pl.DataFrame({index: []})
-    columns = [pl.lit(run.name).alias("run"), pl.col(index)]
-    for key in dict.fromkeys(keys):
-        stored = "user/step" if key == "step" else key
-        title = f"user/{key}" if key in ("run", index) else key
-        values = rows[stored] if stored in rows.columns else None
-        columns.append(pl.lit(values).alias(title))
-    return rows.select(columns).head(rows.height).write_csv()
+class Objects:
+    """A series of images, histograms, text or tables. Each is asked for by step, never by path."""
+
+    def __init__(self, run: RunView, key: str) -> None:
+        self._run, self._key, self._objects = run, key, run.objects(key, lazy=True)
+        self.steps = list(self._objects)
+
+    def described(self, step: int) -> dict[str, Any]:
+        """JSON data. What cannot be read is of the type "missing", with the reason."""
+        self._must_have(step)
+        try:
+            return self._described(step)
+        except (SteplogError, OSError, ValueError, KeyError, TypeError) as error:
+            return {"type": "missing", "text": describe(error)}
+
+    def image(self, step: int) -> tuple[bytes, str]:
+        """An image's bytes and media type."""
+        self._must_have(step)
+        if not isinstance(value := self._value(step), Image):
+            raise SteplogError(f"{self._key!r} is no image at step {step}")
+        return self._encoded(step, value)
+
+    def histograms(self) -> list[dict[str, Any]]:
+        """The histograms at evenly spaced steps."""
+        found = (
+            {"step": step, **self.described(step)} for step in spread(self.steps, _MOST_HISTOGRAMS)
+        )
+        return [entry for entry in found if entry["type"] == "histogram"]
+
+    def _must_have(self, step: int) -> None:
+        if step not in self._objects:
+            raise UnknownNameError(f"{self._run.name} has no {self._key!r} at step {step}")
+
+    def _value(self, step: int) -> Any:
+        try:
+            value, path = self._objects[step], self._objects.path(step)
+        except (ValueError, KeyError, TypeError) as error:
+            raise SteplogError(f"it cannot be read ({describe(error)})") from None
+        if path:
+            check_media(self._run, path)
+        return value
+
+    def _described(self, step: int) -> dict[str, Any]:
+        value = self._value(step)
+        if isinstance(value, Image):
+            self._encoded(step, value)  # a failed <img> could not say why
+            return {"type": "image", "caption": value.caption}
+        if isinstance(value, Histogram):
+            counts, edges = strict(value.counts), strict(value.edges)
+            return {"type": "histogram", "counts": counts, "edges": edges}
+        if isinstance(value, Table):
+            rows = value.rows
+            cells = strict(rows[:_MOST_ROWS])
+            return {"type": "table", "columns": value.columns, "rows": cells, "total": len(rows)}
+        text = str(value.text if isinstance(value, Text) else value)
+        return {"type": "text", "text": text[:_LONGEST_TEXT], "total": len(text)}
+
+    def _encoded(self, step: int, image: Image) -> tuple[bytes, str]:
+        path = self._objects.path(step)
+        content = path.read_bytes() if path else image.encoded
+        for start, name in SIGNATURES.items():
+            if content.startswith(start):
+                return content, f"image/{name.replace('jpg', 'jpeg')}"
+        raise SteplogError("it is not a PNG, JPEG or GIF file")
+
+
+def spread(items: Sequence[int], most: int) -> list[int]:
+    """At most so many items, evenly spaced. The last is always among them."""
+    if len(items) <= most:
+        return list(items)
+    last = len(items) - 1
+    return [items[last - n * last // max(most - 1, 1)] for n in reversed(range(most))]

@@ -3,8 +3,8 @@
 import base64
 import gzip
 import hashlib
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from steplog.records.errors import SteplogError
 
@@ -16,8 +16,7 @@ _ICON = (
 )
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(NamedTuple):
     """`policy` is its Content-Security-Policy, which the HTML also carries."""
 
     html: bytes

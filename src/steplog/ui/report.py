@@ -2,27 +2,25 @@
 
 import base64
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from itertools import accumulate, combinations, product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from steplog.analysis.compare import compare, main_metrics
+from steplog.analysis.finding import worst_first
 from steplog.analysis.phrases import listed
-from steplog.analysis.plain import strict
+from steplog.analysis.plain import encode, strict
 from steplog.analysis.reduction import extremes
 from steplog.analysis.sweep import sweep
 from steplog.journal import files
 from steplog.records.errors import SteplogError
 from steplog.records.meaning import Goal
-from steplog.ui import curves, details, media, overview, page
+from steplog.ui import curves, details, overview, page
 from steplog.ui.catalog import Catalog
-from steplog.ui.findings import worst_first
-from steplog.ui.query import encode
 from steplog.views.filters import select
 from steplog.views.run import RunView
 from steplog.views.runset import examine
@@ -38,8 +36,7 @@ _EXACT_IN_JAVASCRIPT = 2**53
 _GOALS: tuple[Goal, ...] = ("min", "max")
 
 
-@dataclass(frozen=True)
-class Written:
+class Written(NamedTuple):
     """`notes` say where the data was reduced, and which runs were left out."""
 
     runs: int
@@ -131,7 +128,7 @@ class _Packer:
         return about | columns | {"value": strict(rows["value"].to_list()), "exact": _exact(rows)}
 
     def _objects(self, run: RunView, key: str, kind: str, room: int) -> dict[str, Any]:
-        objects = media.Objects(run, key)
+        objects = details.Objects(run, key)
 
         def entry(step: int) -> dict[str, Any]:
             found = {"step": step, **objects.described(step)}
@@ -158,9 +155,9 @@ def _exact(rows: pl.DataFrame) -> dict[str, list[str]]:
 
 def _fitting(steps: list[int], size: Callable[[int], int], room: int) -> list[int]:
     """As many evenly spaced steps as there is room for. Few objects are read if few fit."""
-    candidates, size = media.spread(steps, _MOST_OBJECTS), cache(size)
+    candidates, size = details.spread(steps, _MOST_OBJECTS), cache(size)
     for count in range(len(candidates), 0, -1):
-        chosen = media.spread(candidates, count)
+        chosen = details.spread(candidates, count)
         if all(total <= room for total in accumulate(map(size, reversed(chosen)))):
             return chosen
     return []

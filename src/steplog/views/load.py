@@ -1,8 +1,9 @@
-"""From a path to views of its runs."""
+"""From a path to views of its runs, or to its last records."""
 
 import logging
 import os
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from steplog.journal import files
@@ -10,8 +11,11 @@ from steplog.read.find import Found, logs_below
 from steplog.read.run import StoredRun, open_run
 from steplog.records.errors import SteplogError, describe, printable
 from steplog.records.plain import clean_text
+from steplog.records.types import Record
 from steplog.views.run import RunView
 from steplog.views.runset import RunSet
+
+_POLL_EVERY = 0.25
 
 
 def load(path: str | os.PathLike[str] = "runs", where: str | None = None) -> RunSet:
@@ -65,3 +69,17 @@ def load_run(path: str | os.PathLike[str]) -> RunView:
     """
     stored = open_run(path)
     return RunView(stored, clean_text(stored.path.name))
+
+
+def last_records(path: Path, count: int, follow: bool | None) -> Iterator[Record]:
+    """A run's last records. With `follow`, its new ones too: with None, while it is running."""
+    from steplog.read.records import batches
+
+    run = open_run(path)
+    for batch in batches(run, count):
+        yield from batch
+        # The state is older than the records, so none that came before the end is missed.
+        if not (run.state == "running" if follow is None else follow):
+            return
+        time.sleep(_POLL_EVERY)
+        run.refresh()

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -17,12 +17,10 @@ from steplog.records.decode import event_record
 from steplog.records.errors import SteplogError, require
 from steplog.records.meaning import Goal
 from steplog.records.suggest import UnknownNameError, suggestion
-from steplog.records.types import AlertRecord, Record
+from steplog.records.types import AlertRecord
 
 if TYPE_CHECKING:
     import polars as pl
-
-_POLL_EVERY = 0.25
 
 
 @dataclass(frozen=True)
@@ -215,21 +213,6 @@ class RunView:
         polars = require("polars", "view")
         frame: pl.DataFrame = polars.DataFrame(samples, infer_schema_length=None, strict=False)
         return frame
-
-    def tail(self, count: int = 10, *, follow: bool | None = False) -> Iterator[Record]:
-        """The last records, as a sink gets them.
-
-        With `follow` it then waits for new ones: for ever, or with None while the run is running.
-        """
-        from steplog.read.records import batches
-
-        for batch in batches(self._stored, count):
-            yield from batch
-            # The state is older than the records, so none that came before the end is missed.
-            if not (self.state == "running" if follow is None else follow):
-                return
-            time.sleep(_POLL_EVERY)
-            self.refresh()
 
     def findings(self) -> list[Finding]:
         """What happened to the run, worst first: NaNs, spikes, a crash and so on."""

@@ -8,6 +8,7 @@ from steplog.records.errors import SteplogError, describe, require
 from steplog.records.names import leaves
 from steplog.records.plain import as_text
 from steplog.records.suggest import UnknownNameError, suggestion
+from steplog.views.filters import select
 from steplog.views.run import RunView
 
 if TYPE_CHECKING:
@@ -49,8 +50,6 @@ class RunSet(Sequence[RunView]):
 
     def filter(self, where: str) -> "RunSet":
         """The runs that match a filter, such as "lr>=1e-3 state=running"."""
-        from steplog.views.filters import select
-
         runs = readable(self)
         return RunSet(select(runs, where), runs.skipped)
 

@@ -12,7 +12,7 @@ function cell(value: Value | Place | undefined): string {
   return /[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
-/** The columns of `csv` in `steplog/ui/details.py`. */
+/** The columns of `csv` in `steplog/ui/curves.py`. */
 export function csvOf(
   run: string,
   keys: string[],

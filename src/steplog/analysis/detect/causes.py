@@ -179,7 +179,10 @@ def _validated(roles: Roles, curve: Curves) -> list[Note]:
         found = (divergence(curve(key), objective=True) for key in _held_out(roles, curve))
         if rises := [r for r in found if r and is_beyond_start(curve(r.key), r.low, r.end)]:
             return [_diverged(rises, curve)]
-    return [overfit.describe(turned)] if turned else []
+    notes = [each.note for each in turned]
+    if others := [note.key for note in notes[1:]]:
+        return [notes[0].adding(f"; {listed(others)} turned too")]
+    return notes
 
 
 # Why a healthy loss may rise: the learning rate was restarted, or it follows a moving target

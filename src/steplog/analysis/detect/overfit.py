@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from steplog.analysis.detect.curve import Curve, largest_fall, scatter
 from steplog.analysis.finding import Note
-from steplog.analysis.phrases import apart, listed, number
+from steplog.analysis.phrases import apart, number
 from steplog.analysis.scan import Roles
 from steplog.records.meaning import Goal, meaning_of
 
@@ -20,18 +20,8 @@ LEAST_POINTS, LEAST_AFTER = 5, 3
 
 
 class Overfit(NamedTuple):
-    key: str
-    step: int
-    best: float
-    end: float
-    end_step: int
-    training_key: str
-    training_then: float
-    training_now: float
-
-    @property
-    def training_fell(self) -> bool:
-        return self.training_then - self.training_now > TRAINING_GAIN * abs(self.training_then)
+    note: Note
+    training_fell: bool
 
 
 def overfit(validation: Curve, goal: Goal, training: Curve) -> Overfit | None:
@@ -61,11 +51,15 @@ def overfit(validation: Curve, goal: Goal, training: Curve) -> Overfit | None:
     best = min(range(len(near)), key=lambda n: sign * near[n])
     step, end_step = validation.steps[first + best], validation.steps[-1]
     then, now = _level_at(training, step), _level_at(training, end_step)
-    end = validation.logged[-1]
-    found = Overfit(validation.key, step, near[best], end, end_step, training.key, then, now)
-    flat = now - then <= TRAINING_GAIN * abs(then)
-    far = rise > TIMES_IF_FLAT * SHARE_OF_LEVEL[goal] * abs(low)
-    return found if found.training_fell or (flat and far) else None
+    fell, flat = then - now > TRAINING_GAIN * abs(then), now - then <= TRAINING_GAIN * abs(then)
+    if not (fell or (flat and rise > TIMES_IF_FLAT * SHARE_OF_LEVEL[goal] * abs(low))):
+        return None
+    was, end = apart(near[best], validation.logged[-1])
+    text = f"{validation.key} was best at step {step:,} ({was}) and has worsened to {end} "
+    text += f"by step {end_step:,}, while {training.key} "
+    before, after = apart(then, now)
+    text += f"fell from {before} to {after}" if fell else f"stayed at about {number(now)}"
+    return Overfit(Note("overfit", "warning", validation.key, step, text), fell)
 
 
 def _same_axis(validation: Curve, training: Curve) -> bool:
@@ -90,17 +84,3 @@ def turns(roles: Roles, curve: Callable[[str], Curve]) -> list[Overfit]:
         if not meaning_of(key).counts_batches:
             found.append(overfit(curve(key), goal, curve((twins or roles.steady)[0])))
     return [each for each in found if each]
-
-
-def describe(turned: list[Overfit]) -> Note:
-    first = turned[0]
-    best, end = apart(first.best, first.end)
-    text = f"{first.key} was best at step {first.step:,} ({best}) and has worsened to {end} "
-    text += f"by step {first.end_step:,}, while {first.training_key} "
-    if first.training_fell:
-        text += "fell from {} to {}".format(*apart(first.training_then, first.training_now))
-    else:
-        text += f"stayed at about {number(first.training_now)}"
-    if turned[1:]:
-        text += f"; {listed([each.key for each in turned[1:]])} turned too"
-    return Note("overfit", "warning", first.key, first.step, text)

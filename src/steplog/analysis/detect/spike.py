@@ -14,6 +14,7 @@ import polars as pl
 from steplog.analysis.detect.curve import RECENT, Curve, quantile, scatter
 from steplog.analysis.detect.divergence import LEARNED
 
+# For abrupt spikes
 NOISES = 6.0
 """How many times the high jumps around it a spike's jump must be."""
 HIGH_JUMP = 0.98

@@ -4,13 +4,22 @@ DEMO := .venv-demo
 IN_DEV := PATH="$(abspath $(DEV))/bin:$$PATH"
 BUNDLE := src/steplog/ui/static/app.js
 MODULES := web/node_modules/.package-lock.json
+# Many tests start Python anew, so the source is compiled first. A file's tests share its fixtures.
+PYTEST := $(DEV)/bin/python -m compileall -q src && $(IN_DEV) pytest -n 2 --dist loadfile
+QUICK := $(addprefix tests/,records journal read analysis cli run/test_run.py run/test_init.py \
+	delivery/test_live.py delivery/test_sync.py promises/test_only_gains.py) \
+	--ignore tests/read/formats/test_trainer_state.py
 BENCH ?= peer_speed loop_overhead sink_speed gpu_step under_faults \
 	read_speed parse_speed event_speed check_speed ui_speed
 
-.PHONY: test lint format web browser demo bench soak constraints
+.PHONY: test quick lint format web browser demo bench soak constraints
 
 test: lint web browser
-	$(IN_DEV) pytest -n 2
+	$(PYTEST)
+
+quick: $(DEV)/installed
+	$(DEV)/bin/ruff check
+	$(PYTEST) -q -m "not hypothesis" $(QUICK)
 
 lint: $(DEV)/installed $(MODULES)
 	$(DEV)/bin/ruff check

@@ -21,10 +21,11 @@ _NEVER_RUNS = frozenset({"__pycache__", "node_modules", "site-packages"})
 _NUMBERED = re.compile(r"[^\W_]*\d[^\W_]*")
 
 # What shows a data set, of which the rest is passed over.
-_MOST_MISSES = 100  # files of one folder that are no logs
-_MOST_MISSES_ALIKE = 200  # the same, of one ending, in folders that stand side by side
-_FEWEST_PROBES = 20  # numbered folders that stand side by side, and hold no log
-_MOST_ENTRIES = 20_000  # the entries in those, where a folder counts as ten
+_MOST_MISSES = 100  # files of one folder and ending that are no logs
+_MOST_MISSES_ALIKE = 200  # the same in folders side by side, of those that have over `_FEW` each
+_FEW = 10
+_FEWEST_PROBES = 200  # numbered folders that stand side by side, and hold no log
+_MOST_WORK = 20_000  # the files in those; a folder, and a file that is opened, count as ten
 _MOST_SORTED = 10_000
 
 
@@ -97,8 +98,8 @@ class Search:
     def __init__(self) -> None:
         self.links: list[Path] = []
         self._seen: set[tuple[int, int]] = set()
-        self._misses: dict[tuple[str, str], float] = defaultdict(float)
-        self._entries = 0
+        self._misses: dict[tuple[str, str | None], float] = defaultdict(float)
+        self._work = 0
 
     def walk(self, folder: Path) -> Iterator[Found]:
         """Each log at or below a folder, the folder's own first."""
@@ -123,7 +124,7 @@ class Search:
         """Ask the formats about one folder and its files."""
         if (own := recognise(folder)) and own.owns_folder:
             return Listing([own], [], [])
-        self._entries += 10 + len(folder.files)
+        self._work += 10 + len(folder.files)
         found = list(self._in_files(folder, own))
         logs = [log for _, log in found if isinstance(log, Log)]
         names = [name for name in folder.folders if name[0] != "." and name not in _NEVER_RUNS]
@@ -134,10 +135,10 @@ class Search:
 
     def _walk_alike(self, parent: Path, names: list[str]) -> Iterator[Found]:
         """In an order that spreads over them, until they prove to be a data set."""
-        stride, start, has_logs = 1 + len(names) // 100, self._entries, False
+        stride, start, has_logs = math.ceil(len(names) / _FEWEST_PROBES), self._work, False
         spread = (name for first in range(stride) for name in names[first::stride])
         for count, name in enumerate(spread):
-            if not has_logs and count >= _FEWEST_PROBES and self._entries - start > _MOST_ENTRIES:
+            if not has_logs and count >= _FEWEST_PROBES and self._work - start > _MOST_WORK:
                 return
             if os.path.islink(folder := parent / name):
                 self.links.append(folder)
@@ -148,37 +149,39 @@ class Search:
 
     def _in_files(self, folder: Place, own: Log | None) -> Iterator[Found]:
         """The logs among a folder's files, and those that are broken."""
-        around, misses = _NUMBERED.sub("#", str(folder.path.parent)), 0
-        for name, is_named in self._candidates(folder.files, around):
-            if name[0] == "." or (own and own.uses(name)):
+        around = _NUMBERED.sub("#", str(folder.path.parent))
+        for suffix, names in _candidates(folder.files):
+            key, misses = (around, suffix), 0
+            if suffix is not None and len(names) > _FEW and self._misses[key] >= _MOST_MISSES_ALIKE:
                 continue
-            try:
-                log = recognise(Place(folder.path / name, is_folder=False))
-            except (SteplogError, OSError) as error:  # one bad file hides no other
-                log = None
-                if is_named or isinstance(error, SteplogError):
-                    yield folder.path / name, error
-            self._misses[around, _suffix(name)] += -math.inf if log else 1
-            if log:
-                yield log.path, log
-            elif (misses := misses + 1) >= _MOST_MISSES:
-                return
+            for name in (name for name in names if name[0] != "." and not (own and own.uses(name))):
+                self._work += 10
+                try:
+                    log = recognise(Place(folder.path / name, is_folder=False))
+                except (SteplogError, OSError) as error:  # one bad file hides no other
+                    log = None
+                    if suffix is None or isinstance(error, SteplogError):
+                        yield folder.path / name, error
+                self._misses[key] += -math.inf if log else len(names) > _FEW
+                if log:
+                    yield log.path, log
+                elif (misses := misses + 1) >= _MOST_MISSES:
+                    break
 
-    def _candidates(self, names: list[str], around: str) -> Iterator[tuple[str, bool]]:
-        """The files to ask about, and whether each is named like a log. Those come first.
 
-        A data set has too many names to go through, so they are first searched as one text.
-        """
-        suffixes = dict.fromkeys(suffix for kind in formats() for suffix in kind.suffixes)
-        joined = "/".join([*names, ""]).lower()
-        named = {n for word in LOG_WORDS if word in joined for n in names if word in n.lower()}
-        yield from ((name, True) for name in sorted(named) if _suffix(name) in suffixes)
-        for suffix in suffixes:
-            if self._misses[around, suffix] < _MOST_MISSES_ALIKE and f"{suffix}/" in joined:
-                given = names if suffix else [name for name in names if "." not in name]
-                own = (name for name in given if _suffix(name) == suffix and name not in named)
-                for name in sorted(own) if len(given) < _MOST_SORTED else own:
-                    yield name, False
+def _candidates(names: list[str]) -> Iterator[tuple[str | None, list[str]]]:
+    """The files to ask about, by ending. Those named like logs come first, under None.
+
+    A data set has too many names to go through, so they are first searched as one text.
+    """
+    suffixes = dict.fromkeys(suffix for kind in formats() for suffix in kind.suffixes)
+    joined = "/".join([*names, ""]).lower()
+    named = {n for word in LOG_WORDS if word in joined for n in names if word in n.lower()}
+    yield None, sorted(name for name in named if _suffix(name) in suffixes)
+    for suffix in (suffix for suffix in suffixes if f"{suffix}/" in joined):
+        own = [n for n in names if (n.lower().endswith(suffix) if suffix else "." not in n)]
+        own = [name for name in own if name not in named] if named else own
+        yield suffix, sorted(own) if len(own) < _MOST_SORTED else own
 
 
 def _one_of_each(folder: Path, own: Log | None, logs: list[Log]) -> list[Log]:

@@ -16,7 +16,8 @@ _IN_JSON5 = {"true": "true", "false": "false", "none": "null", "nan": "NaN", "-n
 # Strings are matched too, so that the words inside them are left alone.
 _PYTHONS_WORD = re.compile(
     r""""(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?"""
-    r"|(-?\bnan\b|\b(?:true|false|none|inf(?:inity)?)\b)",
+    r"|(-?\bnan\b|\b(?:true|false|none|inf(?:inity)?)\b"
+    r"|\b[1-9][\d.]*+e\+?(?:309|3[1-9]\d|[4-9]\d\d|\d{4,}))",  # too large for a float
     re.IGNORECASE,
 )
 _HALF_A_PAIR = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
@@ -28,7 +29,7 @@ def parse(text: str) -> Any:
     try:
         try:
             return json5.decode(text, maxdepth=MAX_NESTING)
-        except json5.Json5IllegalCharacter:
+        except (json5.Json5IllegalCharacter, json5.Json5EOF):
             return json5.decode(text := _respelled(text), maxdepth=MAX_NESTING)
     except json5.Json5NestingTooDeep:
         raise ValueError(TOO_DEEP) from None

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import google_crc32c
+
 from steplog.read.lines import MAX_LINE, TOO_LONG, chunks
 from steplog.records.errors import SteplogError, require
 
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
 _HEAD = 2**16
 _SAMPLE = 2**20
 _LONGEST_LINE = 2**22
+# A script that saves a data frame in each epoch writes the file anew, and may change earlier rows.
+_LARGEST_CHECKED = 2**28
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 Faults = list[tuple[int, str]]
@@ -75,16 +79,21 @@ def new_lines(
     from steplog.read.log import StartOverError
 
     encoding = encoding_of(read_head(path, _SAMPLE, whole_line=True))
-    state = into.state.setdefault("text", {"encoding": encoding, "line": 1, "unended": False})
+    state = into.state.setdefault(
+        "text", {"encoding": encoding, "line": 1, "unended": False, "crc": 0}
+    )
     offset, is_narrow = into.offsets.get(str(path), 0), "\n".encode(encoding) == b"\n"
+    if state["encoding"] != encoding or (
+        offset < _LARGEST_CHECKED and state["crc"] != _crc(path, 0, offset, 0)
+    ):
+        raise StartOverError
+    start = offset
     if state["unended"]:
         after = _read(path, offset, 2)
         ending = b"\r\n" if after == b"\r\n" else b"\n"
         if not (is_narrow and after.startswith(ending)):
             raise StartOverError
         offset += len(ending)
-    if state["encoding"] != encoding:
-        raise StartOverError
 
     def numbered(data: bytes) -> Lines:
         count = data.count(b"\n")
@@ -114,7 +123,8 @@ def new_lines(
     if is_taken := bool(last.strip()) and is_whole(last.decode()):
         yield numbered(last + b"\n")
     state["unended"] = bool(ended) or is_taken
-    into.offsets[str(path)] = offset + len(rest) * state["unended"]
+    into.offsets[str(path)] = end = offset + len(rest) * state["unended"]
+    state["crc"] = _crc(path, start, end, state["crc"]) if end < _LARGEST_CHECKED else 0
 
 
 def report(faults: Faults, path: Path, into: "Builder", unit: str = "line") -> None:
@@ -125,6 +135,14 @@ def report(faults: Faults, path: Path, into: "Builder", unit: str = "line") -> N
 
 def _share_of_ascii(text: str) -> float:
     return len(text.encode("ascii", "ignore").replace(b"\0", b"")) / (len(text) or 1)
+
+
+def _crc(path: Path, start: int, end: int, crc: int) -> int:
+    with path.open("rb", buffering=0) as file:
+        file.seek(start)
+        while start < end and (block := file.read(min(_SAMPLE, end - start))):
+            start, crc = start + len(block), google_crc32c.extend(crc, block)
+    return crc
 
 
 def _read(path: Path, offset: int, size: int) -> bytes:

@@ -81,7 +81,7 @@ def test_events_stand_for_a_log_with_the_same_series(tmp_path, saved, tag, runs)
     [
         ("{n}.txt", 300, 101),
         ("data/{word}/{n}.txt", 1000, 201),
-        ("data/sample_{n}/meta.json", 2500, 201),
+        ("data/sample_{n}/meta.json", 2500, 954),
     ],
 )
 def test_a_dataset_is_not_read_through(tmp_path, saved, monkeypatch, sample, count, most):
@@ -97,6 +97,22 @@ def test_a_dataset_is_not_read_through(tmp_path, saved, monkeypatch, sample, cou
     assert names(tmp_path) == [tmp_path.name]
     assert len(opened) == most
     assert len(listed) < 2000
+
+
+@pytest.mark.parametrize(
+    ("others", "count", "log"),
+    [
+        ("data_{half}/{n}.csv", 200, "output/results.csv"),
+        ("out/preds_{n}.csv", 100, "out/exp.jsonl"),
+        ("run_{n}/config.json", 210, "run_99/exp.csv"),
+        ("run_{part}/samples/{n}.png", 25_000, "run_9/exp.csv"),
+    ],
+)
+def test_other_files_hide_no_log_near_them(tmp_path, saved, others, count, log):
+    for number in range(count):
+        saved("", others.format(n=number, half="ab"[number % 2], part=number % 25))
+    saved(TABLE if log.endswith("csv") else LINES, log)
+    assert names(tmp_path) == [log.partition("/")[0]]
 
 
 def test_a_sweep_whose_first_trials_left_no_log_is_no_dataset(tmp_path, saved):
@@ -122,6 +138,8 @@ def test_a_sweep_whose_first_trials_left_no_log_is_no_dataset(tmp_path, saved):
         ("metrics.csv", "1,2.0\n2,1.0\n", "no header"),
         ("metrics.csv", 'step,loss\n"1,2.0\n', "line 2: its quotes cannot be read"),
         ("train_log_2.csv", "loss\n2.0\n1.0\n", "no header"),
+        ("metrics.jsonl", bytes(100), "line 1: it is not JSON"),
+        ("metrics.jsonl", '{\n "step": 1\n}\n{\n "step": 2\n}\n', "several lines each"),
         ("metrics.jsonl", "step 1 loss 2.0\n", "line 1: it is not JSON"),
     ],
 )

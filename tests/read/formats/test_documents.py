@@ -40,6 +40,26 @@ SHAPES = {
         {"log/loss": LOSS},
         {"sizes": [8, 4], "loss": [1, 2]},
     ),
+    "under its epochs": (
+        {"epoch": [10, 20], "train": {"loss": [4, 3]}, "val": [{"acc": 1}, {"acc": 2}]},
+        {"train/loss": [(10, 4), (20, 3)], "val/acc": [(10, 1), (20, 2)]},
+        {},
+    ),
+    "of a score alone": (
+        {"lr": 0.1, "history": {"acc": [0.5, 0.6]}},
+        {"history/acc": [(0, 0.5), (1, 0.6)]},
+        {"lr": 0.1},
+    ),
+    "in a list of one": ([{"loss": [0.9, 0.6, 0.5]}], {"loss": LOSS}, {}),
+    "for each fold": (
+        {"folds": [{"loss": [0.9, 0.6, 0.5]}, {"loss": [2, 1]}]},
+        {"folds/0/loss": LOSS, "folds/1/loss": [(0, 2), (1, 1)]},
+        {},
+    ),
+    "of pairs": ({"loss": [[10, 0.9], [20, 0.5]]}, {"loss": [(10, 0.9), (20, 0.5)]}, {}),
+    "of lists of one": ({"loss": [[0.9], [0.6], [0.5]]}, {"loss": LOSS}, {}),
+    "of printed tensors": ({"loss": ["tensor(0.9)", "tensor(0.6)", 0.5]}, {"loss": LOSS}, {}),
+    "of validation alone": ({"val": ROWS, "train": []}, {"val/loss": LOSS}, {"train": []}),
     "rows beside a result": ({"epochs": ROWS, "best": 0.5}, {"loss": LOSS}, {"best": 0.5}),
     "rows for each split": (
         {"train": ROWS, "val": ROWS[2:]},
@@ -51,13 +71,24 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("indent", [None, 2])
-@pytest.mark.parametrize("above", ["", "// written by train.py\n", "# run 7\n```json\n"])
+@pytest.mark.parametrize("above", ["", "// written by train.py\n", "/* run 7 */\n```json\n"])
 def test_a_history_gives_its_points(tmp_path, saved, shown, shape, indent, above):
     document, points, config = SHAPES[shape]
     path = saved(above + json.dumps(document, indent=indent), "run/history.json")
     (found,) = steplog.load(tmp_path)
     for run in (found, steplog.load_run(path)):
         assert (shown(run), {*run.keys}, run.config, run.damage) == (points, {*points}, config, [])
+
+
+@pytest.mark.parametrize("name", ["metrics.json", "metrics.jsonl"])
+def test_a_result_with_a_list_for_each_class_is_no_history(saved, shown, name):
+    assert shown(saved('{"loss": 0.3, "class_acc": [0.9, 0.6]}', name)) == {"loss": [(0, 0.3)]}
+
+
+def test_settings_that_are_named_after_a_loss_are_no_history(tmp_path, saved):
+    saved('{"lr": 0.1, "reward_range": [-1, 1], "model": {"aux_loss": [1, 0.4]}}', "a/b.json")
+    saved('{"lr": 0.1, "name": "a", "loss": [1, 0.4]}', "a/config.json")
+    assert len(steplog.load(tmp_path)) == 0
 
 
 def test_a_shorter_list_is_reported(saved):

@@ -175,8 +175,10 @@ def test_a_line_past_the_limit_costs_only_itself(saved, shown):
 
 
 def test_pythons_own_spellings_are_read_outside_strings(saved, shown):
-    run = steplog.load_run(saved('{"step": 1, "nan": nan, "b": -inf, "c": "inf \\" nan"}\n'))
-    assert shown(run) == {"nan": [(1, "nan")], "b": [(1, -math.inf)]}
+    run = steplog.load_run(
+        saved('{"step": 1, "nan": nan, "b": -inf, "d": 1e400, "c": "inf \\" nan"}\n')
+    )
+    assert shown(run) == {"nan": [(1, "nan")], "b": [(1, -math.inf)], "d": [(1, math.inf)]}
     assert run.objects("c") == {1: 'inf " nan'}
 
 

@@ -142,6 +142,27 @@ def test_spellings_of_nan_and_of_nothing(saved, shown):
     assert shown(path) == {"x": [*nans, (4, -inf), (5, inf), (9, 0.95), (10, -1)]}
 
 
+def test_a_table_that_is_saved_anew_with_an_earlier_row_changed(saved, shown):
+    def table(rows, best):
+        return "step,is_best\n" + "".join(f"{n},{int(n == best)}\n" for n in range(rows))
+
+    run = steplog.load_run(saved(table(5000, 1234), "a.csv"))
+    assert run.best("is_best", "max") == (1234, 1)
+    saved(table(5001, 5000), "a.csv")
+    run.refresh()
+    assert [step for step, value in shown(run)["is_best"] if value] == [5000]
+
+
+def test_headers_that_take_turns(saved, shown):
+    text = "".join(f"step,loss\n{n},1\nstep,val_loss,acc\n{n},2,3\n" for n in range(3))
+    values = {"loss": 1, "val_loss": 2, "acc": 3}
+    assert shown(saved(text, "a.csv")) == {k: [(n, v) for n in range(3)] for k, v in values.items()}
+
+
+def test_a_first_cell_that_starts_as_compressed_data_does(saved, shown):
+    assert shown(saved("name,step,loss\nx^2,0,0.5\n", "a.csv")) == {"loss": [(0, 0.5)]}
+
+
 def test_one_point_a_row(saved, shown):
     path = saved("step,metric,value\n1,loss,2.5\n1,acc,0.5\n2,loss,1.5\n", "a.csv")
     assert shown(path) == {"loss": [(1, 2.5), (2, 1.5)], "acc": [(1, 0.5)]}
@@ -153,6 +174,7 @@ def test_one_point_a_row(saved, shown):
         ("2,0.2", "2 cells"),
         ("2,0,25,7", "4 cells"),
         ('2,"0.25,7', "quotes"),
+        ("\0\0\x002,0.25,7", "NUL bytes"),
         ("Total,0.25,7", "'Total' is not a whole number"),
         (",0.25,7", "no step"),
         ("2,0.2x5,7", "'0.2x5' under 'loss' is not a number"),

@@ -31,21 +31,20 @@ class JsonLinesLog(ForeignLog):
 
     @classmethod
     def recognise(cls, place: Place) -> Self | None:
-        head = "" if place.is_folder else place.text.lstrip()
-        if (
-            place.is_folder or head.partition("\n")[0].strip() == "{"
-        ):  # one document over many lines
+        if place.is_folder:
             return None
-        faults = text.Faults()
-        if objects := [row for _, row in _first_objects(head, _LINES_TO_TELL, faults)]:
+        head, is_due, faults = place.text.lstrip(), is_expected(place, *_SUFFIXES), text.Faults()
+        if is_due and "\n" not in head:
+            head = text.decode(text.read_head(place.path, whole_line=True))
+        if head.partition("\n")[0].strip() == "{":  # one document over many lines
+            faults.append((1, "its objects take several lines each, and not one"))
+        elif objects := [row for _, row in _first_objects(head, _LINES_TO_TELL, faults)]:
             # Printed dicts are a job's console output, which repeats the log that stands beside it.
             is_json = place.named or _JSON_LINE.search(head)
             return cls.of_objects(place, objects) if is_json else None
-        if place.named and place.path.suffix.lower() in _SUFFIXES and head[:1] in "{":
-            return cls(
-                place.path
-            )  # its first line is not there yet, half written, damaged or very long
-        if faults and "\n" in head and is_expected(place, *_SUFFIXES):
+        elif place.named and place.path.suffix.lower() in _SUFFIXES and head[:1] in "{":
+            return cls(place.path)  # its first line is not there yet, half written or damaged
+        if faults and is_due and ("\n" in head or head[0] != "{"):
             raise SteplogError(f"{place.path}, line {faults[0][0]}: {faults[0][1]}")
         return None
 

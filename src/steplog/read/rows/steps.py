@@ -101,8 +101,10 @@ def _leads(index: pl.DataFrame, rows: Rows, counting: list[str], notes: Notes) -
             first = rows.numbers_at(track["row"][track["usable"].arg_max() or 0])
             known[prefix] = lead_among(name for name in names if name in first)
     leads = rows.filled(False, pl.Boolean)
-    for prefix, name in known.items():
-        leads |= (index["prefix"] == prefix) & rows.any_of({name}, numbers=True)
+    for name in set(known.values()):
+        own = [prefix for prefix in known if known[prefix] == name]
+        is_own = index["prefix"].is_in(own) if own[1:] else index["prefix"] == own[0]
+        leads |= is_own & rows.any_of({name}, numbers=True)
     return leads & is_train
 
 

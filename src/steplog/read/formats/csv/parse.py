@@ -5,7 +5,7 @@ short, or of which line is at fault. So among other lines, Python's reader looks
 """
 
 import csv
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -26,7 +26,8 @@ _ROWS_FOR_TYPES = 1000
 _USUAL = 3  # this many rows that stop at one column were written so, and are not torn
 _CONFIG = "config/"  # Ray Tune's columns
 _HAS_NUMBER = r"(^|[,;\t|]) *-?\d[\d.]* *($|[,;\t|])"
-_MAY_BE_HEADER = r"(?i)^[^,;\t|]*(step|ite?r|epoch|episode|round|generation|update)"
+# Quotes, NULs, and what may be a header.
+_NEEDS_A_LOOK = r"(?i)[\"\x00]|^[^,;\t|]*(step|ite?r|epoch|episode|round|generation|update)"
 _NONE = Lines(b"", 0, 0)
 
 
@@ -73,6 +74,8 @@ class Parser:
     def _tidy(self, lines: Lines) -> list[Table] | None:
         names, data, separator = self._names, lines.data, self._separator
         kept = {str(n): pl.String for n, name in enumerate(names) if self._stays_text(name)}
+        if data.startswith((b"x^", b"x\x01")):  # polars would take it for compressed
+            return None
         try:
             frame = pl.read_csv(
                 data,
@@ -94,43 +97,54 @@ class Parser:
         separators = lines.count * (len(names) - 1)
         if columns[-1].has_nulls() and (has_quotes or data.count(separator.encode()) != separators):
             return None
+        if b"\0" in data:
+            return None
         if (has_quotes or separator != ",") and any(map(decimals.has_commas, columns)):
             return None
         self._state["widest"] = len(names)
         return [self._table(pl.int_range(lines.count, eager=True) + lines.first, columns)]
 
     def _untidy(self, lines: Lines) -> Iterator[Table]:
-        """A table for each header. Each ends where the next one begins."""
+        """A table for each header. Python takes all the lines that follow another header."""
         texts = pl.Series([lines.data[:-1].decode()]).str.split("\n")[0].str.strip_suffix("\r")
-        while len(texts):
-            width, first = len(self._names), lines.first + lines.count - len(texts)
-            is_plain = texts.str.count_matches(self._separator, literal=True) == width - 1
-            is_plain &= texts.str.contains(_HAS_NUMBER) & ~texts.str.contains(f'"|{_MAY_BE_HEADER}')
-            odd, end, names = self._odd_rows(texts, first, is_plain)
-            places = is_plain.head(end).arg_true().cast(pl.Int64)
-            plain = texts[places].str.split_exact(self._separator, width - 1).struct.unnest()
-            plain = plain.with_columns(line=places + first)
-            full_from = plain["line"][0] if len(places) else first + end
-            rows = pl.DataFrame(self._of_right_width(odd, full_from), plain.schema, orient="row")
-            if (rows := pl.concat([plain, rows]).sort("line")).height:
-                *columns, numbers = rows.get_columns()
+        first_names, cuts = self._names, len(self._names) - 1
+        is_plain = texts.str.count_matches(self._separator, literal=True) == cuts
+        is_plain &= texts.str.contains(_HAS_NUMBER) & ~texts.str.contains(_NEEDS_A_LOOK)
+        odd = self._odd_rows(texts, lines.first, is_plain)
+        latest, places = self._names, is_plain.arg_true().cast(pl.Int64)
+        full_from = lines.first + (places[0] if len(places) else lines.count)
+        for self._names, rows in odd.items():
+            schema = {f"field_{n}": pl.String for n in range(len(self._names))}
+            frame = pl.DataFrame(
+                self._of_right_width(rows, full_from), {**schema, "line": pl.Int64}, orient="row"
+            )
+            if self._names == first_names and len(places):
+                plain = texts[places].str.split_exact(self._separator, cuts).struct.unnest()
+                frame = pl.concat([plain.with_columns(line=places + lines.first), frame]).sort(
+                    "line"
+                )
+                self._state["widest"] = len(first_names)
+            if frame.height:
+                *columns, numbers = frame.get_columns()
                 yield self._table(numbers, self._with_points(numbers, columns))
-            self._state["widest"] = width if len(places) else self._state.get("widest", 0)
-            texts, self._names, self._state["names"] = texts.slice(end), names, names
+        self._names = self._state["names"] = latest
 
     def _odd_rows(
         self, texts: pl.Series, first: int, is_plain: pl.Series
-    ) -> tuple[dict[int, list[str]], int, tuple[str, ...]]:
-        """The other lines' cells, the number of lines before other columns start, and those.
+    ) -> dict[tuple[str, ...], dict[int, list[str]]]:
+        """By header and line, the cells of the other lines. Those are struck from `is_plain`.
 
         A quote that is never closed costs only its own line.
         """
-        found: dict[int, list[str]] = {}
-        end, places = 0, (~is_plain).arg_true()
-        for place, text in zip(places, texts[places], strict=True):
-            if place < end:
+        found: dict[tuple[str, ...], dict[int, list[str]]] = {self._names: {}}
+        end, places = 0, deque((~is_plain).arg_true())
+        while places:
+            if (place := places.popleft()) < end:
                 continue
-            row, end = split(text, self._separator), place + 1
+            row, end = split(text := texts[place], self._separator), place + 1
+            if "\0" in text:  # the row behind them may have lost its start
+                self._faults.append((first + place, "NUL bytes stand in place of lost rows"))
+                continue
             if '"' in text and not row:
                 ahead = texts.slice(place, _MOST_LINES_A_ROW).to_list()
                 try:
@@ -139,20 +153,22 @@ class Parser:
                 except csv.Error as error:
                     may_close = "end of data" in str(error) and len(ahead) < _MOST_LINES_A_ROW
                     if may_close and not self._state.get("left_open"):
-                        self._open = Lines(
-                            "\n".join([*ahead, ""]).encode(), first + place, len(ahead)
-                        )
+                        data = "\n".join([*ahead, ""]).encode()
+                        self._open = Lines(data, first + place, len(ahead))
                         is_plain.scatter(range(place, len(texts)), False)
                         break
                     self._faults.append((first + place, f"its quotes cannot be read ({error})"))
             start = "".join(row).lstrip()[:1]
             names = None if start.isdigit() else names_in(row)
             if names and (names == self._header.names or fields_of(names).counter):
-                if (names := self._checked(names, first + place)) != self._names:
-                    return found, end, names
+                self._names = self._checked(names, first + place)
+                if self._names not in found and len(found) == 1:
+                    places = deque(range(end, len(texts)))
+                    is_plain.scatter(range(place, len(texts)), False)
+                found.setdefault(self._names, {})
             elif start and (start not in "#`" or len(row) >= len(self._names)):
-                found[first + place] = row
-        return found, len(texts), self._names
+                found[self._names][first + place] = row
+        return found
 
     def _of_right_width(self, rows: dict[int, list[str]], full_from: int) -> list[list[object]]:
         """Rows from before a column appeared are short too, but they are many, or come first."""

@@ -171,7 +171,7 @@ class Meaning(NamedTuple):
 def meaning_of(key: str) -> Meaning:
     """What a series' name says of it."""
     parts = words(key)
-    stems = {*parts, *(part.rstrip("0123456789") for part in parts)}  # acc1, val2
+    stems = {*parts, *(re.split(r"\d", part)[0] for part in parts)}  # acc1, val2, fid50k
     split: Split = next((name for name, own in _SPLITS.items() if stems & own), "train")
     kept = [part for part in parts if not split_named(part)]
     if len(kept) > 1 and kept[-1] in ("step", "epoch"):  # Lightning's suffixes

@@ -45,6 +45,11 @@ def test_datasets_predictions_and_configs_are_no_runs(tmp_path, saved):
     assert names(tmp_path) == ["project"]
 
 
+def test_a_metric_with_a_size_in_its_name_is_a_metric(tmp_path, saved):
+    saved('{"results": {"fid50k_full": 31.5}}\n' * 2, "gan/metric-full.jsonl")
+    assert names(tmp_path) == ["gan"]
+
+
 def test_a_named_file_needs_less(saved, shown):
     path = saved(NO_RUNS["transactions.csv"], "transactions.dat")
     assert shown(path)["amount"] == [(1, 9.5), (2, 3.5)]

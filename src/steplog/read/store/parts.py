@@ -128,7 +128,11 @@ class Table:
         try:
             with file.open("wb") as out:
                 self.frame.write_parquet(
-                    out, compression=packing, statistics=False, row_group_size=rows
+                    out,
+                    compression=packing,
+                    statistics=False,
+                    row_group_size=rows,
+                    data_page_size=2**24,
                 )
             self.stamp, self.file = cache.stamp(file), file
         except BaseException:

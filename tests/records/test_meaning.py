@@ -54,7 +54,8 @@ def test_a_split_is_read_from_whole_words_in_any_spelling(split, keys):
     ("role", "keys"),
     [
         ("loss", "loss mse val/nll lossG loss1 cross_entropy elbo cost memory_loss power_loss"),
-        ("score", "acc1 val/mae metrics/mAP50(B) perf/accuracy entropy objective/kl"),
+        ("loss", "loss_gpu0 scale1/loss"),
+        ("score", "gpu0/acc acc1 val/mae metrics/mAP50(B) perf/accuracy entropy objective/kl"),
         ("reward", "reward rollout/ep_rew_mean charts/episodic_return meanreward"),
         ("rate", "lr lr/pg0 x/lr0 train/learning_rate"),
         ("gradient", "grad_norm gnorm watch/grad_norm/loss_head"),

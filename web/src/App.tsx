@@ -8,7 +8,7 @@ import { RunPage } from "./pages/RunPage";
 import { SweepPage } from "./pages/SweepPage";
 import { Empty, Pending } from "./parts/controls";
 import { RunsPane } from "./runs/RunsPane";
-import { type Board, board, outage, releaseFindings } from "./state/board";
+import { type Overview, outage, overview, releaseFindings } from "./state/overview";
 import { highlighted, useSelection } from "./state/selection";
 import { useStore } from "./state/store";
 import { type View, view } from "./state/view";
@@ -20,9 +20,9 @@ const PAGES = new Map([
   ["run", RunPage],
 ]);
 
-function Body(props: { board: Board; view: View }) {
+function Body(props: { overview: Overview; view: View }) {
   const { tab } = props.view;
-  const selection = useSelection(props.board, props.view);
+  const selection = useSelection(props.overview, props.view);
   const [failure, recover] = useErrorBoundary((error) => console.error(error));
   useEffect(() => {
     recover();
@@ -39,7 +39,7 @@ function Body(props: { board: Board; view: View }) {
   );
 }
 
-function Unreadable({ board: { folder, skipped } }: { board: Board }) {
+function Unreadable({ overview: { folder, skipped } }: { overview: Overview }) {
   return (
     <div class="empty" role="status">
       <strong>No run in {folder} can be read</strong>
@@ -53,23 +53,23 @@ function Unreadable({ board: { folder, skipped } }: { board: Board }) {
 }
 
 export function App() {
-  const [known, current, failure] = [useStore(board), useStore(view), useStore(outage)];
+  const [known, current, failure] = [useStore(overview), useStore(view), useStore(outage)];
   const folder = known?.folder;
   useEffect(() => {
     if (folder) document.title = `${folder} · steplog`;
   }, [folder]);
   return (
     <>
-      <Header board={known} view={current} />
+      <Header overview={known} view={current} />
       <main>
         {known?.runs.size ? (
-          <Body board={known} view={current} />
+          <Body overview={known} view={current} />
         ) : !known && failure ? (
           <Pending error={failure} />
         ) : !known || known.waiting ? (
           <Empty title="Reading the runs…">A long log takes a while the first time only.</Empty>
         ) : known.skipped.length ? (
-          <Unreadable board={known} />
+          <Unreadable overview={known} />
         ) : (
           <Empty title={`There are no runs in ${folder} yet`}>
             They appear here as they start. Logs of TensorBoard, Lightning, Transformers and

@@ -4,7 +4,7 @@ import { IconButton } from "./parts/controls";
 import { counted, moment } from "./parts/format";
 import { Icon } from "./parts/Icon";
 import { Table } from "./parts/Table";
-import { type Board, outage } from "./state/board";
+import { type Overview, outage } from "./state/overview";
 import { useStore } from "./state/store";
 import { toggleTheme } from "./state/theme";
 import { hrefOf, navigate, UNZOOMED, type View, view } from "./state/view";
@@ -48,13 +48,13 @@ function Notes({ summary, notes }: { summary: string; notes: string[] }) {
   );
 }
 
-function Status({ board }: { board: Board | null }) {
+function Status({ overview }: { overview: Overview | null }) {
   const failure = useStore(outage);
   const { report } = source;
-  const skipped = board?.skipped.map(([name, reason]) => `${name}: ${reason}`) ?? [];
+  const skipped = overview?.skipped.map(([name, reason]) => `${name}: ${reason}`) ?? [];
   return (
     <>
-      {skipped.length > 0 && Boolean(board?.runs.size) && (
+      {skipped.length > 0 && Boolean(overview?.runs.size) && (
         <Notes summary={`${counted(skipped.length, "run")} not shown`} notes={skipped} />
       )}
       {report && report.notes.length > 0 && (
@@ -71,7 +71,7 @@ function Status({ board }: { board: Board | null }) {
   );
 }
 
-export function Header({ board, view }: { board: Board | null; view: View }) {
+export function Header({ overview, view }: { overview: Overview | null; view: View }) {
   const help = useRef<HTMLDialogElement>(null);
   useEffect(() => {
     const listener = (event: KeyboardEvent) => shortcut(event, () => help.current?.showModal());
@@ -83,7 +83,7 @@ export function Header({ board, view }: { board: Board | null; view: View }) {
       <span class="brand">
         <Icon name="logo" /> steplog
       </span>
-      <span class="folder muted">{board?.folder}</span>
+      <span class="folder muted">{overview?.folder}</span>
       <nav aria-label="Views">
         {[...TABS, ...(view.run ? ["run"] : [])].map((tab) => (
           <a key={tab} href={hrefOf({ tab })} aria-current={tab === view.tab ? "page" : undefined}>
@@ -92,7 +92,7 @@ export function Header({ board, view }: { board: Board | null; view: View }) {
         ))}
       </nav>
       <span class="grow" />
-      <Status board={board} />
+      <Status overview={overview} />
       <IconButton
         icon="keys"
         label="Keyboard shortcuts"

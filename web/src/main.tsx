@@ -13,7 +13,7 @@ import { live } from "./data/live";
 import { unpack } from "./data/packed";
 import { connect, reason } from "./data/source";
 import { Empty } from "./parts/controls";
-import { follow } from "./state/board";
+import { follow } from "./state/overview";
 
 async function start(root: HTMLElement): Promise<void> {
   const packed = document.getElementById("data")?.textContent;

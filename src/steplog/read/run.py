@@ -23,6 +23,7 @@ from steplog.read.stats import Point
 from steplog.records.decode import without_envelope
 from steplog.records.errors import SteplogError, describe, printable, require
 from steplog.records.meaning import Goal, meaning_of
+from steplog.records.media import KINDS
 
 if TYPE_CHECKING:
     import polars as pl
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from steplog.read.store import Store
 
 _SIDE_FILES = (files.EVENTS, files.CONFIG, files.STATUS, files.SYSTEM)
-_OBJECT_TYPES = ("image", "histogram", "table")
 _MOST_SUMMARISED = 200
 
 
@@ -287,7 +287,7 @@ class StoredRun:
     def object_types(self) -> dict[str, str]:
         """For each series that holds objects, the type of its last one."""
         each = (item for part in self.parts for item in part.store.object_types().items())
-        return {key: kind if kind in _OBJECT_TYPES else "text" for key, kind in each}
+        return {key: kind if kind in KINDS else "text" for key, kind in each}
 
     def unpack(self, part: int, text: str) -> Any:
         """The value of a point, from its `part` and `object`."""

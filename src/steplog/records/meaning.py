@@ -209,10 +209,10 @@ def _role_and_goal(
     key: str, parts: tuple[str, ...], stems: set[str]
 ) -> tuple[Role | None, Goal | None]:
     text = " ".join(parts)
-    # In `memory_loss` the last word decides.
-    if key.endswith("/s") or (stems & _TIMING and not text.endswith("loss")):
+    # In `memory_loss` the last word decides. `gpu0` and `scale1` only say which loss it is.
+    if key.endswith("/s") or ({*parts} & _TIMING and not text.endswith("loss")):
         return "timing", None
-    if not stems & _ABOUT_ANOTHER:
+    if _ABOUT_ANOTHER.isdisjoint(parts):
         if _LOSS.search(text) or _OTHER_LOSS.search(text):
             return "loss", "min"
         if stems & _FALLING:

@@ -10,7 +10,7 @@ from typing import Any
 
 from steplog.records import histogram, image, text
 
-_KINDS: dict[str, tuple[type, Callable[..., dict[str, Any]], Callable[..., Any]]] = {
+KINDS: dict[str, tuple[type, Callable[..., dict[str, Any]], Callable[..., Any]]] = {
     "histogram": (histogram.Histogram, histogram.histogram_fields, histogram.stored_histogram),
     "image": (image.Image, image.pack, image.unpack),
     "table": (text.Table, text.pack_table, text.unpack_table),
@@ -21,7 +21,7 @@ _KINDS: dict[str, tuple[type, Callable[..., dict[str, Any]], Callable[..., Any]]
 `save(content, extension)` stores a file and gives its path, and `find(path)` is a `Locate`.
 """
 
-Media = tuple(kind for kind, _, _ in _KINDS.values())
+Media = tuple(kind for kind, _, _ in KINDS.values())
 """The classes, for `isinstance`."""
 
 Store = Callable[[str, bytes], None]
@@ -35,13 +35,13 @@ _MEDIA_PATH = re.compile(r"media/\w+\.\w+")
 
 def pack(value: Any, store: Store) -> dict[str, Any]:
     """The JSON object for a value. Its file, if it has one, is stored first."""
-    name = next(name for name, (kind, _, _) in _KINDS.items() if isinstance(value, kind))
-    return {"_type": name, **_KINDS[name][1](_unread(value), partial(_save, store))}
+    name = next(name for name, (kind, _, _) in KINDS.items() if isinstance(value, kind))
+    return {"_type": name, **KINDS[name][1](_unread(value), partial(_save, store))}
 
 
 def unpack(fields: Mapping[str, Any], locate: Locate) -> Any:
     """The value that `pack` described, or None for a type from a later version."""
-    kind = _KINDS.get(str(fields["_type"]))
+    kind = KINDS.get(str(fields["_type"]))
     return kind and kind[2](fields, partial(_find, locate))
 
 

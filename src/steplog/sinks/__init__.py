@@ -38,7 +38,7 @@ __all__ = [
     "WebhookSink",
 ]
 
-_CLASSES = {
+CLASSES = {
     "tensorboard": "TensorBoardSink",
     "wandb": "WandBSink",
     "dllogger": "DLLoggerSink",
@@ -48,4 +48,4 @@ _CLASSES = {
 """Each built-in sink's class, by its name, which is also that of its module."""
 
 if not TYPE_CHECKING:
-    __getattr__ = lazy_names(__name__, {name: module for module, name in _CLASSES.items()})
+    __getattr__ = lazy_names(__name__, {name: module for module, name in CLASSES.items()})

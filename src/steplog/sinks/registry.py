@@ -8,7 +8,7 @@ from typing import Any
 
 import steplog.sinks
 from steplog.records.types import Record
-from steplog.sinks import _CLASSES
+from steplog.sinks import CLASSES
 from steplog.sinks.base import RunInfo, Sink
 from steplog.sinks.tensorboard import PLATFORM_VARIABLE
 
@@ -32,7 +32,7 @@ def names() -> list[str]:
     """The names of the built-in sinks, and of those that other packages add."""
     from importlib.metadata import entry_points
 
-    return sorted({*_CLASSES, *entry_points(group="steplog.sinks").names})
+    return sorted({*CLASSES, *entry_points(group="steplog.sinks").names})
 
 
 def secrets(sinks: Iterable[Sink]) -> list[str]:
@@ -45,8 +45,8 @@ def _split(text: str) -> list[str]:
 
 
 def _named(name: str, origin: str) -> Sink:
-    if name.lower() in _CLASSES:
-        return _checked(getattr(steplog.sinks, _CLASSES[name.lower()])())
+    if name.lower() in CLASSES:
+        return _checked(getattr(steplog.sinks, CLASSES[name.lower()])())
     from importlib.metadata import entry_points  # slow to import, and rarely needed
 
     added = entry_points(group="steplog.sinks")

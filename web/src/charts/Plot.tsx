@@ -1,7 +1,7 @@
 import { useEffect, useMemo } from "preact/hooks";
 import type { ChartSpec, Range } from "../data/types";
 import { countUpTo } from "../parts/search";
-import { releaseFindings } from "../state/board";
+import { releaseFindings } from "../state/overview";
 import { highlighted } from "../state/selection";
 import { useStore } from "../state/store";
 import type { Scale } from "./frame";

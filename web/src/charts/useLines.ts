@@ -1,6 +1,6 @@
 import { useEffect, useLayoutEffect, useMemo, useState } from "preact/hooks";
 import type { ChartSpec, Run, Window } from "../data/types";
-import { recoveries } from "../state/board";
+import { recoveries } from "../state/overview";
 import { useStore } from "../state/store";
 import { type Fetched, linesOf } from "./lines";
 import { Loader } from "./loader";

@@ -1,4 +1,4 @@
-/** The filters of `steplog/read/query.py` for a report. The tests hold the two together. */
+/** The filters of `steplog/views/filters.py` for a report. The tests hold the two together. */
 
 import { matchesGlob } from "../parts/search";
 import type { Details, Json } from "./types";

@@ -24,15 +24,15 @@ function arranged(all: ChartSpec[], { search, pin, lead, only }: View): ChartSpe
   ];
 }
 
-export function ChartsPage({ board, selection: { drawn, listed }, view }: PageProps) {
-  const all = useMemo(() => chartsOf(board, drawn), [board, drawn]);
+export function ChartsPage({ overview, selection: { drawn, listed }, view }: PageProps) {
+  const all = useMemo(() => chartsOf(overview, drawn), [overview, drawn]);
   const specs = arranged(all, view);
   const keys = [...new Set([...specs, ...all])].slice(0, MOST_AXES).flatMap((spec) => spec.keys);
   return (
     <>
       <Toolbar view={view} keys={keys} hasSeeds={listed.some((run) => run.group !== null)} />
       {specs.length ? (
-        <Grid specs={specs} runs={drawn} has={hasKey(board)} view={view} />
+        <Grid specs={specs} runs={drawn} has={hasKey(overview)} view={view} />
       ) : !listed.length ? (
         <Empty title="No run matches the filter" />
       ) : !drawn.length ? (

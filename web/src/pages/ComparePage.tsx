@@ -87,10 +87,10 @@ function Differing({ comparison, pair }: { comparison: Comparison; pair: Run[] }
 }
 
 /** Two runs, as `steplog diff` has them. By default they are the first two that are drawn. */
-export function ComparePage({ board, selection: { drawn }, view }: PageProps) {
-  const candidates = [...drawn, ...board.runs.values()];
-  const a = board.runs.get(view.a) ?? candidates.find((run) => run.name !== view.b);
-  const b = board.runs.get(view.b) ?? candidates.find((run) => run !== a);
+export function ComparePage({ overview, selection: { drawn }, view }: PageProps) {
+  const candidates = [...drawn, ...overview.runs.values()];
+  const a = overview.runs.get(view.a) ?? candidates.find((run) => run.name !== view.b);
+  const b = overview.runs.get(view.b) ?? candidates.find((run) => run !== a);
   const pair = a && b && a !== b ? [a, b] : [];
   const { answer, error } = useAnswer(
     async (signal) => (a && b && a !== b ? source.compare(a.name, b.name, signal) : undefined),
@@ -98,7 +98,7 @@ export function ComparePage({ board, selection: { drawn }, view }: PageProps) {
     stampOf(pair),
   );
   if (!a || !b) return <Empty title="Comparing takes two runs" />;
-  const options = board.order.map((name) => [name, name] as const);
+  const options = overview.order.map((name) => [name, name] as const);
   const settings = { ...settingsOf(view), grouped: false, focus: "", at: null };
   return (
     <>
@@ -125,14 +125,14 @@ export function ComparePage({ board, selection: { drawn }, view }: PageProps) {
       </div>
       <div class="page">
         <div class="strip">
-          {chartsOf(board, pair)
+          {chartsOf(overview, pair)
             .slice(0, 3)
             .map((spec) => (
               <Chart
                 key={spec.id}
                 spec={spec}
                 runs={pair}
-                has={hasKey(board)}
+                has={hasKey(overview)}
                 settings={settings}
               />
             ))}

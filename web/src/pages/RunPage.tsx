@@ -7,8 +7,8 @@ import { Table } from "../parts/Table";
 import { Attempts, Provenance } from "../runs/Attempts";
 import { FindingList } from "../runs/Findings";
 import { Resources } from "../runs/Resources";
-import { findings } from "../state/board";
 import { colourOf } from "../state/colours";
+import { findings } from "../state/overview";
 import { stampOf } from "../state/selection";
 import { useStore } from "../state/store";
 import { navigate, UNZOOMED } from "../state/view";
@@ -74,12 +74,12 @@ function Body({ run, details }: { run: Run; details: Details }) {
 }
 
 /** All that is known of one run. */
-export function RunPage({ board, view }: PageProps) {
-  const run = board.runs.get(view.run);
+export function RunPage({ overview, view }: PageProps) {
+  const run = overview.runs.get(view.run);
   const ask = async (signal: AbortSignal) => run && source.details(run.name, signal);
   const { answer, error } = useAnswer(ask, [run?.name], stampOf([run]));
   if (!run)
-    return board.waiting ? <Pending /> : <Empty title="There is no such run">{view.run}</Empty>;
+    return overview.waiting ? <Pending /> : <Empty title="There is no such run">{view.run}</Empty>;
   const { name, step, total } = run;
   const labels = [
     ...(answer?.tags ?? []),

@@ -82,9 +82,9 @@ function Results({ sweep }: { sweep: Sweep }) {
 }
 
 /** The runs that the filter lists, as `steplog sweep` has them. */
-export function SweepPage({ board, selection: { listed, where }, view }: PageProps) {
-  const main = board.columns.metrics;
-  const specs = chartsOf(board, listed);
+export function SweepPage({ overview, selection: { listed, where }, view }: PageProps) {
+  const main = overview.columns.metrics;
+  const specs = chartsOf(overview, listed);
   const others = source.report ? [] : specs.slice(0, MOST_METRICS).flatMap((spec) => spec.keys);
   const keys = [...new Set([...main.map((metric) => metric.key), ...others])];
   const key = view.metric || keys[0] || "";

@@ -1,22 +1,22 @@
 import type { Run } from "../data/types";
-import type { Board } from "../state/board";
+import type { Overview } from "../state/overview";
 import type { Selection } from "../state/selection";
 import type { View } from "../state/view";
 
 /** What every tab is given. */
 export interface PageProps {
-  board: Board;
+  overview: Overview;
   selection: Selection;
   view: View;
 }
 
-export const hasKey = (board: Board) => (run: Run, key: string) =>
-  board.keysets[run.keyset]?.has(key) ?? false;
+export const hasKey = (overview: Overview) => (run: Run, key: string) =>
+  overview.keysets[run.keyset]?.has(key) ?? false;
 
 /** The charts that these runs have anything for, with only the keys that they have. */
-export function chartsOf(board: Board, runs: Run[]) {
-  const keysets = [...new Set(runs.map((run) => board.keysets[run.keyset]))];
-  return board.layout.charts.flatMap((spec) => {
+export function chartsOf(overview: Overview, runs: Run[]) {
+  const keysets = [...new Set(runs.map((run) => overview.keysets[run.keyset]))];
+  return overview.layout.charts.flatMap((spec) => {
     const isHeld = spec.keys.map((key) => keysets.some((keyset) => keyset?.has(key)));
     const held = <Item>(items: Item[]) => items.filter((_, n) => isHeld[n]);
     return isHeld.includes(true)

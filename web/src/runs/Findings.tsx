@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import type { Finding, Run } from "../data/types";
 import { counted } from "../parts/format";
 import { Icon } from "../parts/Icon";
-import { findings } from "../state/board";
+import { findings } from "../state/overview";
 import { highlighted } from "../state/selection";
 import { useStore } from "../state/store";
 import { navigate, UNZOOMED, view } from "../state/view";

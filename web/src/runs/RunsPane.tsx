@@ -1,7 +1,7 @@
 import { useRef, useState } from "preact/hooks";
 import { Search } from "../parts/controls";
 import { counted, whole } from "../parts/format";
-import type { Board } from "../state/board";
+import type { Overview } from "../state/overview";
 import type { Selection } from "../state/selection";
 import { change, type View } from "../state/view";
 import { Findings } from "./Findings";
@@ -11,17 +11,17 @@ const CHROME = 42 + HEAD_HEIGHT;
 const LEAST = CHROME + ROW_HEIGHT;
 
 interface Props {
-  board: Board;
+  overview: Overview;
   selection: Selection;
   view: View;
 }
 
 /** The runs and their findings. They stay in view while the charts scroll. */
-export function RunsPane({ board, selection, view }: Props) {
+export function RunsPane({ overview, selection, view }: Props) {
   const pane = useRef<HTMLDivElement>(null);
   const [chosen, setChosen] = useState<number | null>(null);
   const { listed, drawn, error } = selection;
-  const count = board.runs.size;
+  const count = overview.runs.size;
   const fitting = Math.max(3, Math.floor((innerHeight * 0.37 - CHROME) / ROW_HEIGHT));
   // Half a row at the bottom shows that there are more.
   const rows = count > fitting + 1 ? fitting + 0.5 : Math.max(count, 3);
@@ -30,12 +30,12 @@ export function RunsPane({ board, selection, view }: Props) {
   const summary = [
     listed.length < count ? `${whole(listed.length)} of ${whole(count)}` : whole(count),
     drawn.length < listed.length && `${whole(drawn.length)} drawn`,
-    board.waiting > 0 && `reading ${counted(board.waiting, "more run")}…`,
+    overview.waiting > 0 && `reading ${counted(overview.waiting, "more run")}…`,
   ];
   return (
     <>
       <div class="pane" ref={pane} style={{ height: `${height}px` }}>
-        <section class="card" aria-label="Table of runs" aria-busy={board.waiting > 0}>
+        <section class="card" aria-label="Table of runs" aria-busy={overview.waiting > 0}>
           <header>
             <h2>Runs</h2>
             <span class="muted">{summary.filter(Boolean).join(" · ")}</span>
@@ -51,7 +51,7 @@ export function RunsPane({ board, selection, view }: Props) {
               set={(where) => change({ where })}
             />
           </header>
-          <RunTable columns={board.columns} selection={selection} view={view} />
+          <RunTable columns={overview.columns} selection={selection} view={view} />
         </section>
         <Findings listed={listed} />
       </div>

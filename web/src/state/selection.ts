@@ -5,8 +5,8 @@ import { source } from "../data/source";
 import type { Run } from "../data/types";
 import { useAnswer, useLast } from "../parts/hooks";
 import { sorted } from "../runs/columns";
-import { type Board, recoveries } from "./board";
 import { reserveColours } from "./colours";
+import { type Overview, recoveries } from "./overview";
 import { Store, useStore } from "./store";
 import { change, type View, view } from "./view";
 
@@ -44,7 +44,7 @@ function chosen(listed: Run[], { draw, show, hide, group, focus }: View): Run[] 
   return listed.filter((run) => run.name === focus || (isOn(run) && !hidden.has(run.name)));
 }
 
-export function useSelection(board: Board, current: View): Selection {
+export function useSelection(overview: Overview, current: View): Selection {
   useStore(recoveries);
   const { where, sort, focus } = current;
   const { answer, error } = useAnswer(
@@ -54,16 +54,16 @@ export function useSelection(board: Board, current: View): Selection {
       return { where, names: new Set(await source.filter(where, signal)) };
     },
     [where],
-    where && stampOf(board.runs.values()),
+    where && stampOf(overview.runs.values()),
   );
   const matched = useLast(answer);
   const isWaiting = !!where && !matched && !error;
   const names = where ? matched?.names : null;
   const listed = useMemo(() => {
-    const all = isWaiting ? [] : [...board.runs.values()];
+    const all = isWaiting ? [] : [...overview.runs.values()];
     const kept = all.filter((run) => !names || names.has(run.name) || run.name === focus);
-    return sorted(kept, board.columns, sort);
-  }, [board, names, sort, focus, isWaiting]);
+    return sorted(kept, overview.columns, sort);
+  }, [overview, names, sort, focus, isWaiting]);
   const drawn = useMemo(() => chosen(listed, current), [listed, current]);
   reserveColours(drawn, current.group);
   return { listed, drawn, error, where: matched?.where ?? "" };

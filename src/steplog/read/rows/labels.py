@@ -124,7 +124,11 @@ def _with_splits(
         split = split.fill_null(values.str.strip_chars().str.to_lowercase())
     kind, own = col("kind"), pl.lit(split)
     return index.with_columns(
-        kind=pl.when(own.is_null() | own.is_in(["train", "training"]) | (own == kind))
+        kind=pl.when(
+            own.is_null()
+            | pl.lit(each_distinct(split, split_named, pl.String) == "train")
+            | (own == kind)
+        )
         .then(kind)
         .when(kind == "train")
         .then(own)

@@ -11,6 +11,7 @@ from steplog.read.text import read_head
 from steplog.records.names import series_name
 
 _NO_EVENTS = (".gz", ".zip", ".tar", ".tmp", ".md5", ".dvc", ".csv", ".json", "-uploaded")
+# The folders that writers make. Any other name is a run of its own, whatever it means.
 _EVALUATIONS = {"validation": "val", "valid": "val", "val": "val", "eval": "eval", "test": "test"}
 _HEAD = 4096
 _LARGEST_HPARAMS = 2**16

@@ -9,12 +9,12 @@ const RUNS_EVERY = 1500;
 const FINDINGS_EVERY = 4000;
 const CHART_HEAD_START = 3000;
 
-export interface Board extends Shared {
+export interface Overview extends Shared {
   runs: Map<string, Run>;
   keysets: Set<string>[];
 }
 
-export const board = new Store<Board | null>(null);
+export const overview = new Store<Overview | null>(null);
 export const findings = new Store<{ list: Finding[]; waiting: number; error?: string } | null>(
   null,
 );
@@ -40,13 +40,13 @@ async function rest(ms: number): Promise<void> {
 }
 
 function merge({ version: _, rows, ...parts }: Changes): void {
-  const old = board.value;
+  const old = overview.value;
   if (!rows.length && !Object.keys(parts).length) return;
   const shared = { ...old, ...parts } as Shared;
   const fresh = new Map(rows.map((run) => [run.name, run]));
   const runs = shared.order.flatMap((name) => fresh.get(name) ?? old?.runs.get(name) ?? []);
   const keysets = parts.layout?.keysets.map((keys) => new Set(keys)) ?? old?.keysets ?? [];
-  board.set({ ...shared, keysets, runs: new Map(runs.map((run) => [run.name, run])) });
+  overview.set({ ...shared, keysets, runs: new Map(runs.map((run) => [run.name, run])) });
 }
 
 async function followRuns(): Promise<void> {
@@ -61,9 +61,9 @@ async function followRuns(): Promise<void> {
     } catch (error) {
       outage.set(reason(error));
     }
-    await rest(board.value?.waiting && !outage.value ? 100 : RUNS_EVERY);
+    await rest(overview.value?.waiting && !outage.value ? 100 : RUNS_EVERY);
     // Reading more runs would hold up the charts of those that have been read.
-    if (board.value?.waiting) await chartsLoaded();
+    if (overview.value?.waiting) await chartsLoaded();
   } while (!source.report);
 }
 
@@ -71,7 +71,7 @@ async function followFindings(): Promise<void> {
   // Finding them takes the server's time, which the first chart needs more.
   if (!source.report) await Promise.race([released, sleep(CHART_HEAD_START)]);
   // Until the table is complete, both would be parsing the same logs.
-  while (board.value?.waiting) await sleep(250);
+  while (overview.value?.waiting) await sleep(250);
   let version = "";
   do {
     const known = findings.value?.list ?? [];

@@ -23,6 +23,12 @@ class Closable(Protocol):
 _open: dict[Closable, tuple[BaseException | None, "_ThreadEnd | None"]] = {}
 """By open run: the unhandled exception from before it began, and the end of its opener's thread."""
 _exiting = False
+_STOPS = (
+    ("optuna.exceptions", "TrialPruned"),
+    ("asyncio.exceptions", "CancelledError"),
+    ("bdb", "BdbQuit"),
+)
+"""By module and name, the exceptions with which a library stops a training on purpose."""
 
 
 class _ThreadEnd:
@@ -44,7 +50,8 @@ class _ThreadEnd:
 
 def state_after(error: BaseException | None) -> str:
     """The state of a run that this exception, or none, ended."""
-    if isinstance(error, KeyboardInterrupt):
+    stops = (getattr(sys.modules.get(module), name, ()) for module, name in _STOPS)
+    if isinstance(error, (KeyboardInterrupt, *stops)):
         return "interrupted"
     if isinstance(error, SystemExit):
         by_signal = {128 + signal.SIGINT: "interrupted", 128 + signal.SIGTERM: "preempted"}

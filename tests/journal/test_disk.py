@@ -191,3 +191,33 @@ def test_a_thread_that_hogs_the_gil_leaves_every_write_direct(start):
     finally:
         stop.set()
         thread.join()
+
+
+def test_no_number_of_other_warnings_silences_a_loss(start, disk, monkeypatch, warnings):
+    monkeypatch.setattr(appender, "MAX_BACKLOG", 2000)
+    monkeypatch.setattr("steplog.journal.writer._MAX_HELD", 10)
+    run = start()
+    run.log({f"key{n}": object() for n in range(250)})
+    assert len(warnings()) == 201
+    disk.room = 0
+    for _ in range(100):
+        run.log({"picture": steplog.Image(np.eye(4))})
+        run.define("x", goal="min")
+    run.close(timeout=0)
+    said = "\n".join(warnings()[201:])
+    for loss in ("cannot write", "no more records", "no more media", "no more events", "not written"):
+        assert loss in said
+
+
+def test_alerts_do_not_crowd_a_loss_out_of_a_blocked_console(start, disk, monkeypatch, warnings):
+    monkeypatch.setattr(appender, "MAX_BACKLOG", 2000)
+    run = start()
+    with monkeypatch.context() as patch:
+        patch.setattr("steplog.records.warnings.would_block", lambda stream: True)
+        disk.room = 0
+        for _ in range(300):
+            run.log({"x": 1})
+            run.alert("hot")
+    disk.room = None
+    run.close()
+    assert any("no more records" in text for text in warnings())

@@ -99,7 +99,8 @@ class Journal:
 
     def event(self, kind: str, **fields: Any) -> None:
         """Append to `events.jsonl`. `offset` says where in `metrics.jsonl` it happened."""
-        self.events.append(self._event_line(kind, fields))
+        if not self.events.append(self._event_line(kind, fields)):
+            self._report_loss("events")
 
     def _event_line(self, kind: str, fields: Mapping[str, Any]) -> bytes:
         place = {"type": kind, "attempt": self.attempt, "offset": self.metrics.size}
@@ -126,9 +127,11 @@ class Journal:
     def lose(self, line: bytes, step: int | None) -> None:
         """Account for a line that the full backlog refused."""
         self.gaps.add(self.metrics.size, line, step)
-        self._warnings.report(
-            "gap", f"no more records can wait for {self.folder}; new ones are lost to the journal"
-        )
+        self._report_loss("records")
+
+    def _report_loss(self, what: str) -> None:
+        message = f"no more {what} can wait for {self.folder}; new ones are lost to the journal"
+        self._warnings.report(("lost", what), message)
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         """Record the whole merged config."""
@@ -160,7 +163,11 @@ class Journal:
             except OSError as error:
                 files.raise_unless_disk(error)
                 self._trouble(error)
-        self._whole_files.hold(name, content)
+        try:
+            self._whole_files.hold(name, content)
+        except OSError:
+            self._report_loss("media")
+            raise
         self.wake()
 
     def locate(self, name: str) -> Path | bytes:

@@ -3,7 +3,7 @@
 import logging
 import select
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from typing import IO
 
@@ -29,13 +29,19 @@ def would_block(stream: IO[str] | None) -> bool:
 
 
 class Warnings:
-    """The warnings of one run. Each topic is mentioned once, through the `steplog` logger."""
+    """The warnings of one run. Each topic is mentioned once, through the `steplog` logger.
+
+    A topic of which there can be any number is a tuple that starts with its kind, such as
+    `("value", key)`. Each kind has its own cap, so that noise of one kind silences no other.
+    """
 
     def __init__(self, *, strict: bool = False, scrub: Callable[[str], str] = str) -> None:
         self._strict = strict
         self._scrub = scrub
         self._topics: set[object] = set()
-        self._held: deque[str] = deque(maxlen=_MOST_WARNINGS + 1)
+        self._counts = Counter[object]()
+        self._held: deque[str] = deque()  # bounded by the caps
+        self._announced: deque[str] = deque(maxlen=_MOST_WARNINGS)
         self._owed: str | None = None
 
     def __reduce__(self) -> tuple[type["Warnings"], tuple[()]]:
@@ -56,23 +62,28 @@ class Warnings:
 
     def inform(self, topic: object, message: str) -> None:
         """Say something that is worth knowing but is no fault, even in a strict run."""
-        if topic in self._topics or len(self._topics) > _MOST_WARNINGS:
+        kind = topic[0] if isinstance(topic, tuple) else None
+        if topic in self._topics or self._counts[kind] > _MOST_WARNINGS:
             return
         self._topics.add(topic)
-        if len(self._topics) > _MOST_WARNINGS:
-            message = f"more than {_MOST_WARNINGS} warnings; the rest are not shown"
-        self.announce(message)
+        self._counts[kind] += 1
+        if self._counts[kind] > _MOST_WARNINGS:
+            message = f"more than {_MOST_WARNINGS} warnings like this; no more are shown: {message}"
+        self._emit(self._held, message)
 
     def announce(self, message: str) -> None:
         """Say something each time it happens."""
-        self._held.append(printable(self._scrub(message), _LONGEST_WARNING))
+        self._emit(self._announced, message)
+
+    def _emit(self, queue: deque[str], message: str) -> None:
+        queue.append(printable(self._scrub(message), _LONGEST_WARNING))
         self.release()
 
     def release(self) -> None:
         """Emit the warnings that were held back while the console was blocked."""
-        while self._held and not would_block(sys.stderr):
+        while (queue := self._held or self._announced) and not would_block(sys.stderr):
             try:
-                _LOGGER.warning("steplog: %s", self._held.popleft())
+                _LOGGER.warning("steplog: %s", queue.popleft())
             except Exception as error:  # noqa: BLE001 - a user's handler, or a closed console
                 raise_if_from_handler(error)
                 return

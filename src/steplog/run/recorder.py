@@ -231,7 +231,8 @@ class Recorder:
             message = f"an event's name is a short string other than {', '.join(_OWN_EVENTS)}"
             self._warnings.warn("event", f"{message}; nothing is stored")
             return
-        plain = Plain(lambda why: self._warnings.report(why, f"left out: {why}")).convert(fields)
+        converter = Plain(lambda why: self._warnings.report(("field", why), f"left out: {why}"))
+        plain = converter.convert(fields)
         own = {f"user/{k}" if k in _TAKEN_FIELDS else k: value for k, value in plain.items()}
         with self._lock:
             self.journal.event(clean_text(name), **own)

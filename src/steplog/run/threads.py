@@ -170,7 +170,7 @@ class Threads:
             results.append(promise.wait(deadline))
             if not (results[-1] or superseded) and (shortfall := delivery.shortfall):
                 cause = "it failed" if delivery.error else f"the close allows {timeout:g} s"
-                warnings.report((delivery.name, "end"), f"{delivery.name} {shortfall}: {cause}")
+                warnings.report(("end", delivery.name), f"{delivery.name} {shortfall}: {cause}")
         grace = time.monotonic() + _GRACE
         results.append(sampled.wait(grace) if sampled else True)
         if self._display:

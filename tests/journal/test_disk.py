@@ -205,7 +205,13 @@ def test_no_number_of_other_warnings_silences_a_loss(start, disk, monkeypatch, w
         run.define("x", goal="min")
     run.close(timeout=0)
     said = "\n".join(warnings()[201:])
-    for loss in ("cannot write", "no more records", "no more media", "no more events", "not written"):
+    for loss in (
+        "cannot write",
+        "no more records",
+        "no more media",
+        "no more events",
+        "not written",
+    ):
         assert loss in said
 
 

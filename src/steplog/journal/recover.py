@@ -27,6 +27,7 @@ class Past:
     train_step: int | None = None
     config: dict[str, Any] = field(default_factory=dict)
     summary: dict[str, Any] | None = None
+    last: Attempt | None = None
 
 
 def wait_until_free(folder: Path, warnings: Warnings) -> Attempt | None:
@@ -82,7 +83,7 @@ def find_torn(folder: Path) -> list[dict[str, Any]]:
 
 def read_past(folder: Path, last: Attempt | None) -> Past:
     """Read no more of the journal than its last records and, if need be, its last config."""
-    past = Past(last.number, last.start) if last else Past()
+    past = Past(last.number, last.start, last=last) if last else Past()
     status = files.read_json(folder / files.STATUS) or {}
     if status.get("run_id") != past.start.get("run_id"):  # left by an earlier run of this name
         status = {}

@@ -68,6 +68,10 @@ class Count:
     time_limit: float | None = None
     """Seconds after which the loop is stopped, done or not."""
 
+    def __post_init__(self) -> None:
+        if self.total is not None and self.done > self.total:  # the total has proved wrong
+            object.__setattr__(self, "total", None)
+
     @property
     def percent(self) -> int | None:
         """Rounded down, so that 100 means done."""

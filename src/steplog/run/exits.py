@@ -7,7 +7,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 
 class Closable(Protocol):
@@ -75,6 +75,18 @@ def watch(run: Closable) -> None:
         from multiprocessing.util import Finalize
 
         Finalize(None, _close_all, args=(sys.exception,), exitpriority=100)
+
+
+def after_each_cell(callback: Callable[[Any], None]) -> None:
+    """Under IPython, which catches a cell's exception, have this called with each cell's result."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    if shell is not None and callback not in shell.events.callbacks["post_run_cell"]:
+        shell.events.register("post_run_cell", callback)
+
+
+def open_runs() -> list[Closable]:
+    """Those that are being watched."""
+    return list(_open)
 
 
 def forget(run: Closable) -> None:

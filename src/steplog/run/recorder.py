@@ -65,6 +65,11 @@ class Recorder:
         """The last training step or, until there is one, the last step of any kind."""
         return self._last_step if self.train_step is None else self.train_step
 
+    @property
+    def logged_at(self) -> int:
+        """It changes with each record of values, and is 0 until this attempt has one."""
+        return self.journal.envelope.last_metric_us
+
     def log(self, metrics: Any, step: Any, kind: Any) -> None:
         fields: Any = plain_fields(metrics) or (None if self.defer else scalar_fields(metrics))
         converted = None
@@ -185,7 +190,10 @@ class Recorder:
         step = fields.get("step") if fields["type"] != "config" else None
         with self._lock:
             self._last_step = self._last_step if step is None else step
-            self.journal.append(self.journal.envelope.line(fields, local=True), step)
+            envelope = self.journal.envelope
+            if fields["type"] != "config":
+                envelope.last_metric_us = round(envelope.elapsed() * 1e6)
+            self.journal.append(envelope.line(fields, local=True), step)
 
     def log_config(self, config: object) -> None:
         try:

@@ -175,6 +175,7 @@ class Run:
 
         `state` is "finished", "failed", "interrupted" or "preempted". Without it, the exception
         that is being raised or handled decides, so `finally: run.close()` records a failure.
+        A resumed run that logged nothing keeps the state that it had.
         """
         error = self._writing.current_error()
         if state is not None and not (isinstance(state, str) and state in END_STATES):

@@ -17,7 +17,7 @@ from steplog.run.ranks import Rank, detect
 from steplog.run.recorder import Recorder
 from steplog.run.run import Run
 from steplog.run.threads import Threads
-from steplog.run.writing import Writing
+from steplog.run.writing import Writing, open_writings
 from steplog.sinks import registry
 from steplog.sinks.base import Sink
 
@@ -71,6 +71,7 @@ def init(
     warnings = Warnings(strict=strict, scrub=redactor.text)
     writing = Writing(warnings, redactor)
     me, is_main = _find_rank(rank, main_rank, warnings)
+    writing.is_main = is_main
 
     fixed = parent / name if name and (resume or writer) else None
     main_folder = folder.MainFolder(parent, name)
@@ -89,6 +90,8 @@ def init(
         else:
             run_dir = fixed or main_folder()
             place = folder.make_or_reuse(run_dir, files.RANKS, str(me.number))
+        for other in open_writings():
+            other.make_way(place)
         journal = Journal(place, start, warnings)
         if not (place / files.CONFIG).exists():  # so that a reader need not search the journal
             journal.store_config(journal.past.config)

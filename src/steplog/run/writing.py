@@ -2,6 +2,8 @@
 
 import sys
 import traceback
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from steplog.progress.state import ProgressState
 from steplog.records.decode import last_line
@@ -17,6 +19,11 @@ TIMEOUT = 30.0
 _LONGEST_TRACEBACK = 100_000
 
 
+class _Ending(NamedTuple):
+    state: str
+    traceback: str | None = None
+
+
 class Writing:
     """Its parts are None before `begin`, after the end, and on a rank that does not write."""
 
@@ -27,8 +34,12 @@ class Writing:
         self.progress_state: ProgressState | None = None
         self.final_step: int | None = None
         self.why_ignored: str | None = None
+        self.is_main = True
+        """Another rank may well log nothing in a training that goes on."""
         self._unclosed: list[tuple[str, Threads]] = []
         self._error_at_start = sys.exception()
+        self._cell: tuple[int, _Ending] | None = None
+        """The `logged_at` after the last notebook cell that used the run, and how that ended."""
 
     @classmethod
     def of_copy(cls, step: int | None = None, *, warns: bool = True) -> "Writing":
@@ -46,6 +57,7 @@ class Writing:
         self.recorder, self.threads, self.progress_state = recorder, threads, progress
         self._unclosed.append((name, threads))
         exits.watch(self)
+        exits.after_each_cell(_note_cell)
 
     def active(self) -> Recorder | None:
         """The recorder. If there was one and is none now, the user is told why."""
@@ -74,24 +86,76 @@ class Writing:
         *,
         announce: bool = True,
     ) -> None:
-        """End the attempt in `state`, or else in the one that `error` gives."""
+        """End the attempt in `state`, or else in the one that `error` gives.
+
+        With neither, a notebook cell's exception counts. An attempt that logged nothing has
+        finished nothing, and leaves the run as the one before did.
+        """
         try:
             name, threads = self._unclosed.pop()  # atomic, so that exactly one caller gets it
         except IndexError:
             return
+        earlier = self._failed_cell() or self._inherited()
         self.stop("the run is closed")
         exits.forget(self)
-        state = state or exits.state_after(error)
-        trace = None
-        if error is not None and state != "finished":
-            text = clean_text("".join(traceback.format_exception(error)))
-            trace = self.redactor.text(text)[-_LONGEST_TRACEBACK:]
-        if state == "failed" and announce:
-            cause = f": {line}" if (line := last_line(trace)) else ""
+        ending = self._ending(error, state)
+        if ending.state == "failed" and announce:
+            cause = f": {line}" if (line := last_line(ending.traceback)) else ""
             self.warnings.announce(f"{name} failed{at_step(self.final_step)}{cause}")
-        threads.close(state, trace, timeout)
+        if earlier and state is None and ending.state == "finished":
+            ending = earlier
+        threads.close(*ending, timeout)
+
+    def _ending(self, error: BaseException | None, state: str | None = None) -> _Ending:
+        state = state or exits.state_after(error)
+        if error is None or state == "finished":
+            return _Ending(state)
+        text = clean_text("".join(traceback.format_exception(error)))
+        return _Ending(state, self.redactor.text(text)[-_LONGEST_TRACEBACK:])
+
+    def _inherited(self) -> _Ending | None:
+        recorder = self.recorder
+        if not recorder or recorder.logged_at or not self.is_main:
+            return None
+        last = recorder.journal.past.last
+        return last and _Ending(last.state if last.end else "killed", last.traceback)
+
+    def note_cell(self, error: BaseException | None) -> None:
+        """A notebook cell has ended. It counts if it opened the run or logged to it.
+
+        The run stays open, since the next cell may go on with it.
+        """
+        recorder = self.recorder
+        if recorder and (self._cell is None or self._cell[0] != recorder.logged_at):
+            self._cell = recorder.logged_at, self._ending(error)
+
+    def _failed_cell(self) -> _Ending | None:
+        """How a cell's exception ended the training, if nothing has been logged since."""
+        if self._cell and self.recorder and self._cell[0] == self.recorder.logged_at:
+            return None if self._cell[1].state == "finished" else self._cell[1]
+        return None
+
+    def make_way(self, folder: Path) -> None:
+        """Close the run if a cell's exception left it open in this folder."""
+        recorder = self.recorder
+        if (
+            recorder
+            and self._failed_cell()
+            and recorder.journal.folder.resolve() == folder.resolve()
+        ):
+            self.close(None)
 
     def disown(self) -> None:
         """In a forked child, the files and the threads are still the parent's."""
         self._unclosed = []
         self.stop("this run belongs to the parent process")
+
+
+def open_writings() -> list[Writing]:
+    """Those of this process that have begun and are not closed."""
+    return [each for each in exits.open_runs() if isinstance(each, Writing)]
+
+
+def _note_cell(result: Any) -> None:
+    for writing in open_writings():
+        writing.note_cell(result and result.error_in_exec)

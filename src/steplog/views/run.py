@@ -96,8 +96,9 @@ class RunView:
 
     @property
     def total_steps(self) -> int | None:
-        """The number of steps that were planned, if it is known."""
-        return self._stored.total_steps
+        """The number of steps that were planned, if it is known and the run is not past it."""
+        total = self._stored.total_steps
+        return None if total is None or (self.step or 0) > total else total
 
     @property
     def ranks(self) -> list[int]:

@@ -32,11 +32,47 @@ def test_default_steps(start):
     assert run.step == 20
 
 
-@pytest.mark.parametrize("step", [1.5, "3", True, float("nan"), 2**70, [1], torch.zeros(2)])
+@pytest.mark.parametrize("step", ["3", True, float("nan"), 2**70, [1], torch.zeros(2)])
 def test_a_bad_step_warns_and_the_record_is_kept(start, warnings, step):
     run = start()
     run.log({"x": 1}, step=step)
     assert (steps(run), stored(run), len(warnings())) == ([0], {"x": 1}, 1)
+
+
+@pytest.mark.parametrize("kind", ["train", "val"])
+@pytest.mark.parametrize("form", ["float", "int where whole", "tensor", "own", "aside"])
+@pytest.mark.parametrize("first", [0, 1, 4])
+def test_fractional_steps_keep_every_value_in_order(start, warnings, kind, form, first):
+    run, given = start(), [(first + n) / 4 for n in range(12)]
+    for value, step in enumerate(given):
+        if form == "own":
+            run.log({"x": value, "step": step}, kind=kind)
+        elif form == "aside":
+            run.log_aside({"x": value}, step, kind=kind)
+        else:
+            step = int(step) if form == "int where whole" and step % 1 == 0 else step
+            run.log({"x": value}, torch.tensor(step) if form == "tensor" else step, kind=kind)
+    found = points(run.dir, "x" if kind == "train" else "val/x")
+    assert [value for _, value in found] == list(range(12))
+    assert [line.get("user/step", line["step"]) for line in lines(run.dir)] == given
+    assert ["a step is a whole number" in text for text in warnings()] == [True]
+
+
+def test_calls_at_one_fraction_share_a_step_and_a_resume_goes_on_after_them(start):
+    for steps_given in ([0.5, 1.0, 1.5], [2.0, 2.5]):
+        with start(resume=True) as run:
+            for step in steps_given:
+                run.log({"x": step}, step)
+                run.log({"x": step}, step, kind="val")
+    expected = [(n, n / 2) for n in range(1, 6)]
+    assert points(run.dir, "x") == points(run.dir, "val/x") == expected
+
+
+def test_a_fraction_moves_no_other_series_and_no_step_that_fits(start):
+    run = start()
+    for step, key in ((10, "x"), (0.5, "by_epoch"), (11, "x"), (11.5, "x"), (20, "x"), (15, "x")):
+        run.log({key: 1}, step)
+    assert steps(run) == [10, 11, 11, 12, 20, 15]
 
 
 def test_an_own_step_that_is_no_step_is_kept_as_a_value(start):

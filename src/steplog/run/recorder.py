@@ -1,5 +1,6 @@
 """From a run's calls to lines in its journal. `log` here is the hot path."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ from steplog.records.transfer import Pending
 from steplog.records.values import Capture, as_step, plain_fields, scalar_fields
 from steplog.records.warnings import Warnings
 from steplog.run.deferred import DeferredRecords
+from steplog.run.steps import GIVEN, Renumbering, as_fraction
 
 _LAST_STEP = 2**63 - 1
 _LONGEST_KIND = 100
@@ -59,6 +61,9 @@ class Recorder:
         self._last_step = journal.past.step
         self.train_step = journal.past.train_step
         self.config = journal.past.config
+        self._renumbering = Renumbering(journal.past.train_record)
+        self._renumbered = self._renumbering.series
+        self._aside = False
 
     @property
     def step(self) -> int | None:
@@ -73,8 +78,10 @@ class Recorder:
     def log(self, metrics: Any, step: Any, kind: Any) -> None:
         fields: Any = plain_fields(metrics) or (None if self.defer else scalar_fields(metrics))
         converted = None
-        if fields is None or not (step is None or (type(step) is int and 0 <= step <= _LAST_STEP)):
-            if (converted := self._convert(metrics, step)) is None:
+        if fields is None or not (
+            step is None or (type(step) is int and 0 <= step <= _LAST_STEP and not self._renumbered)
+        ):
+            if (converted := self._convert(metrics, step, kind)) is None:
                 return
             step, fields = converted
         try:
@@ -104,12 +111,12 @@ class Recorder:
     def log_aside(self, metrics: Any, step: Any, kind: Any) -> None:
         """Log at a step that is not the training's. The run and its watchers stay put."""
         position = self._last_step, self.train_step
-        watched, self.watched = self.watched, {}
+        watched, self.watched, self._aside = self.watched, {}, True
         try:
             self.log(metrics, step, kind)
         finally:
             with self._lock:
-                self.watched = watched
+                self.watched, self._aside = watched, False
                 self._last_step, self.train_step = position
         if isinstance(kind, str) and kind == "train":
             with self._lock:
@@ -135,7 +142,9 @@ class Recorder:
                 message = f"{key!r} and {series!r} are one series here, and the later counts"
                 self._warnings.warn(("series", series), message)
 
-    def _convert(self, metrics: Any, step: Any) -> tuple[int | None, bytes | Pending] | None:
+    def _convert(
+        self, metrics: Any, step: Any, kind: Any
+    ) -> tuple[int | None, bytes | Pending] | None:
         """Everything that is not a flat dict of finite numbers with an ordinary step."""
         if not isinstance(metrics, Mapping):
             self._warnings.warn(
@@ -146,14 +155,46 @@ class Recorder:
             return None
         on_device: dict[str, Any] | None = {} if self.defer else None
         values = self._capture.values(metrics, own_step=step is None, on_device=on_device)
+        own = values.pop("step", None) if step is None else None
+        given = None
         if step is not None:
-            step = self.step_or_none(step, "the next step is used")
-        elif (own := values.pop("step", None)) is not None:
-            step = self.step_or_none(own, "it is stored as user/step")
-            if step is None:
-                values["user/step"] = own
+            given = self._given_step(step, "the record is stored as if it had none")
+        elif (
+            own is not None and (given := self._given_step(own, f"it is stored as {GIVEN}")) is None
+        ):
+            values[GIVEN] = own
+        step = given
+        if given is not None and (self._renumbered or type(given) is float):
+            step = self._renumber(given, [*values, *(on_device or ())], kind)
+            if step != given:
+                values.setdefault(GIVEN, float(given))
         pending = self._capture.pending(values, on_device) if on_device else None
         return step, pending or self._capture.fields(values)
+
+    def _given_step(self, value: Any, consequence: str) -> float | None:
+        """As `step_or_none`, but a fraction is kept."""
+        try:
+            fraction = None if type(value) is int else as_fraction(value)
+        except Exception as error:  # noqa: BLE001 - a value runs its own code; named below
+            raise_if_from_handler(error)
+            fraction = None
+        if fraction is None:
+            return self.step_or_none(value, consequence)
+        self._warnings.warn(
+            "fraction",
+            f"a step is a whole number, not {fraction}; these series' records are numbered in "
+            f"order, and the step that was given is stored as {GIVEN}",
+        )
+        return fraction
+
+    def _renumber(self, given: float, keys: list[str], kind: Any) -> int:
+        kind = kind if isinstance(kind, str) else "other"
+        names = [series_name(kind, key) for key in keys]
+        with self._lock:
+            following = 0 if self.train_step is None else self.train_step + 1
+            default = following if kind == "train" else self._last_step or 0
+            default = math.floor(given) if self._aside else default  # on an axis of its own
+            return self._renumbering.place(given, names, default)
 
     def step_or_none(self, value: Any, consequence: str) -> int | None:
         """A value as a step, or None after a warning that ends with `consequence`."""
@@ -216,6 +257,7 @@ class Recorder:
             self._await_device(give_up=True)
             with self._lock:
                 self.watched.clear()
+                self._renumbering.clear()
                 self._last_step = self.train_step = target
                 self.journal.record({"type": "rewind", "step": target})
 

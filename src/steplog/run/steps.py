@@ -1,0 +1,61 @@
+"""Whole steps for series that are logged at fractions, such as epochs."""
+
+import math
+from collections.abc import Collection, Mapping
+from numbers import Real
+from typing import Any
+
+from steplog.records import arrays
+from steplog.records.names import RESERVED_KEYS
+
+GIVEN = "user/step"
+"""The key under which a record keeps the step that it was given and could not have."""
+_MOST_SERIES = 100_000
+
+
+def as_fraction(value: Any) -> float | None:
+    """A finite number that is not whole, from any number or one-element array. Else None."""
+    number = arrays.unboxed(value)
+    is_fraction = isinstance(number, Real) and math.isfinite(number) and number % 1 != 0
+    return float(number) if is_fraction else None
+
+
+class Renumbering:
+    """Once a series has a fractional step, its whole ones can collide with the steps it was given.
+
+    So each of its records goes after the one before, until a whole step fits as it is.
+    `record` is an earlier attempt's last training record.
+    """
+
+    def __init__(self, record: Mapping[str, Any]) -> None:
+        self.series: dict[str, tuple[float, int]] = {}
+        """The step that each was last given, and the step that it got."""
+        self._latest: tuple[float, int] | None = None
+        if type(given := record.get(GIVEN)) is float:
+            names = record.keys() - RESERVED_KEYS - {GIVEN}
+            self.series = dict.fromkeys(names, (given, record["step"]))
+
+    def clear(self) -> None:
+        """After a rewind, steps may be used again."""
+        self.series.clear()
+        self._latest = None
+
+    def place(self, given: float, names: Collection[str], default: int) -> int:
+        """The step for a record of these series. `default` is what one with no step would get."""
+        known = [self.series[name] for name in names if name in self.series]
+        if self._latest and self._latest[0] == given:  # a second call for the same moment
+            step = self._latest[1]
+        elif given % 1 == 0 and not known:
+            return int(given)
+        elif given % 1 == 0:
+            step = int(given)
+        else:  # the whole step below may be the series' own last
+            step = default + (default == math.floor(given))
+        step = min(max([step, *(got + (before != given) for before, got in known)]), 2**63 - 1)
+        if step == given:
+            for name in names:
+                self.series.pop(name, None)
+        elif known or len(self.series) < _MOST_SERIES:
+            self.series.update(dict.fromkeys(names, (given, step)))
+        self._latest = given, step
+        return step

@@ -345,3 +345,21 @@ def test_on_windows_a_closed_pipe_is_no_error_but_another_invalid_argument_is(pr
     assert fine == [[0, out, ""] for out in ("", "", "", "run", "run", "Usa")]
     for status, _, errors in (elsewhere, in_file):
         assert (status, "Invalid argument" in errors) == (2, True)
+
+
+def test_show_counts_the_values_that_were_replaced_at_their_step(cli, start):
+    with start() as run:
+        for step, reward in ((1, 10), (1, 30), (1, 20), (2, 5), (3, 6), (3, 7)):
+            run.log({"reward": reward, "epoch": 1}, step)
+    with start(resume=True, resume_step=1) as run:
+        run.log({"reward": 8}, 2)
+        run.log({"reward": 9}, 3)
+    with start(writer="eval") as joined:
+        joined.log({"reward": 4}, 3)
+    view = steplog.load_run(run.dir)
+    assert view.series("reward")["value"].to_list() == [20, 8, 4]
+    assert view.replaced("reward")["step", "value"].rows() == [(1, 10), (1, 30), (3, 9)]
+    series = cli("show", run.dir, "--json").json["series"]
+    assert (series["reward"]["replaced"], series["epoch"]["replaced"]) == (3, 0)
+    assert "reward  3 of 6 values replaced" in cli("show", run.dir).out
+    assert "Replaced" not in cli("show", "resumed").out

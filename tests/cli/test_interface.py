@@ -38,7 +38,7 @@ FIELDS = {
     "show wild": {
         "": f"{RUN} series attempts ledger alerts provenance",
         "findings": FINDING,
-        "series.loss": "goal last best",
+        "series.loss": "goal last best replaced",
         "series.loss.last": "step value",
         "series.loss.best": "step value",
         "attempts": "number state host start end seconds first_step last_step steps_redone "

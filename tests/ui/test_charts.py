@@ -199,3 +199,14 @@ def test_the_sweep_says_when_an_effect_depends_on_the_other_keys(page, shown, tm
     shown(tmp_path / "runs", "tab=sweep")
     said = "lr depends on the other keys: it changes the result by 0.70 to 0.90"
     expect(page.get_by_role("heading", name=said, exact=True)).to_be_visible()
+
+
+def test_the_band_covers_values_that_were_replaced_at_their_step(page, shown, start):
+    with start() as run:
+        for step in range(3000):
+            for value in (10, 30, 20) if step == 1234 else (20,):
+                run.log({"reward": value}, step)
+    shown(run.dir.parent, "smooth=0")
+    card = chart(page, "reward")
+    page.mouse.move(*spot(card, 1234))
+    expect(card.locator("td").last).to_contain_text("20 (10–30)")

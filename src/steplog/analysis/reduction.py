@@ -6,14 +6,15 @@ import polars as pl
 def extremes(points: pl.DataFrame, buckets: int, x: str = "step") -> pl.DataFrame:
     """The first and last row, and those with the lowest and highest `value` in each span of `x`.
 
-    Values must be finite.
+    Values must be finite. Columns `low` and `high`, if there are any, stand in for `value`.
     """
     if points.height <= 2 * buckets:
         return points
     rows = points.with_row_index("_row")
+    low, high = (name if name in points.columns else "value" for name in ("low", "high"))
     picked = rows.group_by(bucket(x, buckets)).agg(
-        low=pl.col("_row").get(pl.col("value").arg_min()),
-        high=pl.col("_row").get(pl.col("value").arg_max()),
+        low=pl.col("_row").get(pl.col(low).arg_min()),
+        high=pl.col("_row").get(pl.col(high).arg_max()),
     )
     ends = rows["_row"].gather([0, points.height - 1])
     return points[pl.concat([ends, picked["low"], picked["high"]]).unique().sort()]

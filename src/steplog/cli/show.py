@@ -42,6 +42,7 @@ def show(
         "Findings": [line for finding in run.findings() for line in words.finding_lines(finding)],
         "Alerts": _pairs(alerts[:most]) + _more(len(alerts), most),
         "Series": _series(run, series[:most]) + _more(len(series), most),
+        "Replaced": _replaced(run, series[:most]),
         "Config": _pairs(config[:most]) + _more(len(config), most),
         "Attempts": _attempts(run.attempts),
         "Ledger": _ledger(run),
@@ -87,6 +88,17 @@ def _series(run: RunView, keys: list[str]) -> list[str]:
         columns.append(Column(title, values, right=True, priority=priority))
         columns.append(Column("at", steps, right=True, priority=of_step))
     return grid.table([*columns, Column("", trends, priority=3)], indent=2)
+
+
+def _replaced(run: RunView, keys: list[str]) -> list[str]:
+    pairs = []
+    for key in keys:
+        if count := run.replaced(key).height:
+            logged = count + run.series(key).height
+            pairs.append(
+                (key, f"{count:,} of {logged:,} values replaced by a later one at their step")
+            )
+    return _pairs(pairs)
 
 
 def _last_object(run: RunView, key: str) -> str:
@@ -153,7 +165,7 @@ def _as_data(run: RunView, keys: list[str]) -> dict[str, Any]:
     for key in keys:
         last, best = run.last(key), run.best(key)
         points = {"last": last and last._asdict(), "best": best and best._asdict()}
-        series[key] = {"goal": run.goal(key), **points}
+        series[key] = {"goal": run.goal(key), **points, "replaced": run.replaced(key).height}
     return words.about(run) | {
         "summary": run.summary,
         "series": series,

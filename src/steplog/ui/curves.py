@@ -34,13 +34,29 @@ class Window:
 
 
 def points(run: RunView, key: str, *, system: bool = False) -> pl.DataFrame:
-    """The columns step, elapsed, time and value, with no rows if the run lacks the series."""
+    """The columns step, elapsed, time and value, with no rows if the run lacks the series.
+
+    If values were replaced, also low and high: the extremes of all that were logged at the step.
+    """
     if system:
         return system_points(run).get(key, _EMPTY.to_frame())
     if not run.last(key):
         return _EMPTY.to_frame()
     rows = run.points(key).select(*_EMPTY)
-    return rows.drop_nulls("value") if rows["value"].null_count() else rows
+    rows = rows.drop_nulls("value") if rows["value"].null_count() else rows
+    lost = run.replaced(key)
+    if lost.is_empty():
+        return rows
+    value = pl.col("value").cast(pl.Float64)
+    spans = lost.filter(value.is_finite()).group_by("step").agg(low=value.min(), high=value.max())
+    return rows.join(spans, on="step", how="left", maintain_order="left").with_columns(
+        low=pl.min_horizontal("low", value), high=pl.max_horizontal("high", value)
+    )
+
+
+def band(rows: pl.DataFrame) -> list[str]:
+    """The names of the band's own columns, if these rows have them."""
+    return ["low", "high"] if "low" in rows.columns else []
 
 
 def system_points(run: RunView) -> dict[str, pl.DataFrame]:
@@ -74,7 +90,7 @@ def curve(run: RunView, rows: pl.DataFrame, window: Window, cursor: str = "") ->
     place = good["x"].log() if window.log else good["x"]
     sent = extremes(good.hstack([place.alias("place")]).slice(kept), max(buckets, 1), "place")
     return {
-        **{name: sent[name].to_list() for name in ("x", "step", "value", "smooth")},
+        **{name: sent[name].to_list() for name in ("x", "step", "value", "smooth", *band(sent))},
         "nonfinite": _nonfinite(bad, window) if bad.height else [],
         "early": early,
         "bulk": bulk,
@@ -112,7 +128,7 @@ def _bulk(values: pl.Series) -> tuple[float, float] | None:
 
 
 def _with_x(run: RunView, rows: pl.DataFrame, window: Window) -> pl.DataFrame:
-    """The columns x, step and value, of the rows that have a place on the axis."""
+    """The columns x, step, value and the band's, of the rows that have a place on the axis."""
     if window.x in AXES:
         x = rows[AXES[window.x]]
     else:  # the other series' latest value, since it need not be logged at the same steps
@@ -121,6 +137,7 @@ def _with_x(run: RunView, rows: pl.DataFrame, window: Window) -> pl.DataFrame:
     x = x.cast(pl.Float64).alias("x")
     usable = x.is_finite() & (x > 0) if window.log else x.is_finite()
     placed = pl.DataFrame([x, rows["step"], rows["value"].cast(pl.Float64)])
+    placed = placed.hstack([rows[name] for name in band(rows)])
     return _split(placed, usable.fill_null(False))[0]
 
 
@@ -133,7 +150,7 @@ def _nonfinite(rows: pl.DataFrame, window: Window) -> list[tuple[float, int, str
     rows = rows.filter(pl.col("x").is_between(window.low, window.high))
     rows = rows.with_columns(place=pl.col("x").log() if window.log else pl.col("x"))
     kept = first_in_each_span(rows, "place", window.buckets)
-    return [(x, step, str(value)) for x, step, value, _ in kept.rows()]
+    return [(x, step, str(value)) for x, step, value, *_ in kept.rows()]
 
 
 def _within(rows: pl.DataFrame, window: Window) -> pl.DataFrame:
@@ -144,7 +161,8 @@ def _within(rows: pl.DataFrame, window: Window) -> pl.DataFrame:
 
 def _cursor(rows: pl.DataFrame) -> str:
     is_raw = rows["smooth"].equals(rows["value"])  # a series may turn out to be no counter
-    return f"{rows.height}.{rows['x'].hash().sum()}.{rows['value'].hash().sum()}.{is_raw:d}"
+    sums = (rows[name].hash().sum() for name in ("x", "value", *band(rows)))
+    return ".".join(map(str, (rows.height, *sums, int(is_raw))))
 
 
 def _still_held(rows: pl.DataFrame, cursor: str) -> int:

@@ -125,7 +125,8 @@ class _Packer:
             rows, extra = _reduced(rows, self._points // 2), ["count", "mean"]
         rows = rows.with_columns(pl.col("elapsed", "time").round(3))
         columns = {name: rows[name].to_list() for name in ("step", "elapsed", "time", *extra)}
-        return about | columns | {"value": strict(rows["value"].to_list()), "exact": _exact(rows)}
+        columns |= {name: strict(rows[name].to_list()) for name in ("value", *curves.band(rows))}
+        return about | columns | {"exact": _exact(rows)}
 
     def _objects(self, run: RunView, key: str, kind: str, room: int) -> dict[str, Any]:
         objects = details.Objects(run, key)

@@ -185,6 +185,16 @@ class RunView:
         points = self._points(key, raw, rank)
         return points.select("step", "value", _text(points).alias("text"), "elapsed", "time")
 
+    def replaced(self, key: str) -> "pl.DataFrame":
+        """As `series`, the numbers that a different, later value at the same step replaced.
+
+        Those of steps that were redone after a resume or a rewind are not among them.
+        """
+        self._having(key)
+        from steplog.views.replaced import replaced
+
+        return replaced([part.store for part in self._stored.parts], key)
+
     def history(self, keys: Iterable[str] | None = None) -> "pl.DataFrame":
         """One row a step and one column a series of numbers, with null where it has no point."""
         require("polars", "view")
@@ -239,12 +249,15 @@ class RunView:
         return self._stored if rank is None else self._stored.ranks[rank]
 
     def _points(self, key: str, raw: bool = False, rank: int | None = None) -> "pl.DataFrame":
+        return self._having(key, rank).points(key, raw=raw, writers=rank is None)
+
+    def _having(self, key: str, rank: int | None = None) -> StoredRun:
         run = self._of_rank(rank)
         parts = run.parts if rank is None else [run]
         if not any(key in part.store.manifest.first_seen for part in parts):
             hint = suggestion(key, run.keys)
             raise UnknownNameError(f"{self.name} has no series {key!r}{hint}")
-        return run.points(key, raw=raw, writers=rank is None)
+        return run
 
 
 def _text(points: "pl.DataFrame") -> "pl.Expr":

@@ -55,7 +55,8 @@ function origin(axis: string, { x }: Reading, at: number): string {
 function Cell({ reading, axis, at }: { reading: Reading | undefined; axis: string; at: number }) {
   if (!reading) return <td />;
   const { y, raw, low, line } = reading;
-  const aside = line.runs.length > 1 ? `${number(low)}–${number(raw)}` : raw !== y && number(raw);
+  const isRange = line.runs.length > 1 || low !== raw;
+  const aside = isRange ? `${number(low)}–${number(raw)}` : raw !== y && number(raw);
   return (
     <td class="number">
       {number(y)}
@@ -104,7 +105,7 @@ export function Readout({ chart, axis, keys, lines, scale }: Props) {
     top: `${scale.top}px`,
     height: `${scale.height}px`,
   };
-  const isSmoothed = found.some(({ raw, y }) => raw !== y);
+  const isSmoothed = found.some(({ raw, low, y }) => raw !== y || low !== y);
   const aside = lines.some((line) => line.runs.length > 1) ? "mean (range)" : "smoothed (logged)";
 
   return (

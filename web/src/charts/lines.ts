@@ -15,7 +15,7 @@ export interface Line {
   x: number[];
   y: number[];
   step: number[];
-  /** The band: the values before smoothing, or the lowest and highest of those among the seeds. */
+  /** The band: the lowest and highest value logged at each point, by the run or by any seed. */
   low: number[];
   high: number[];
   /** As a curve's. */
@@ -66,14 +66,18 @@ function mean(seeds: Line[]): Line {
   for (const seed of seeds) {
     seed.x.forEach((x, n) => {
       const point = logged.get(x) ?? { step: seed.step[n] ?? 0, values: [] };
-      point.values.push(seed.high[n] ?? 0);
+      point.values.push(seed.low[n] ?? 0, seed.high[n] ?? 0);
       logged.set(x, point);
     });
   }
   const points = [...logged].sort(([a], [b]) => a - b);
-  const across = (part: "y" | "high", x: number) =>
+  const across = (part: "y" | "low" | "high", x: number) =>
     seeds.flatMap((seed) => interpolate(seed.x, seed[part], x) ?? []);
-  const raw = points.map(([x, { values }]) => [...values, ...across("high", x)]);
+  const raw = points.map(([x, { values }]) => [
+    ...values,
+    ...across("low", x),
+    ...across("high", x),
+  ]);
   return {
     ...first,
     runs: seeds.flatMap((seed) => seed.runs),
@@ -96,7 +100,7 @@ export function linesOf(fetched: Fetched[], axis: string, isZoomed: boolean, gro
     marked.add(run);
     for (const [x, step, text] of curve.nonfinite) marks.push({ kind: "nonfinite", x, step, text });
     const [name, colour] = [lineName(run, grouped), colourOf(run, grouped)];
-    const { x, step, smooth: y, value, early, bulk } = curve;
+    const { x, step, smooth: y, value, low = value, high = value, early, bulk } = curve;
     const line = {
       name,
       runs: [run.name],
@@ -106,8 +110,8 @@ export function linesOf(fetched: Fetched[], axis: string, isZoomed: boolean, gro
       x,
       y,
       step,
-      low: value,
-      high: value,
+      low,
+      high,
       early,
       bulk,
       marks,

@@ -25,7 +25,16 @@ const idOf = (key: string, run: string) => JSON.stringify([key, run]);
 function continued(old: Curve, tail: Curve): Curve {
   const joined = (part: "x" | "step" | "value" | "smooth") => old[part].concat(tail[part]);
   const [x, step, value] = [joined("x"), joined("step"), joined("value")];
-  return { ...tail, x, step, value, smooth: joined("smooth") };
+  const edge = (part: "low" | "high") => old[part]?.concat(tail[part] ?? tail.value) ?? value;
+  return {
+    ...tail,
+    x,
+    step,
+    value,
+    smooth: joined("smooth"),
+    low: edge("low"),
+    high: edge("high"),
+  };
 }
 
 type Batch = [Wanted, ...Wanted[]];

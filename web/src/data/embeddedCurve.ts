@@ -11,6 +11,8 @@ interface Row {
   x: number;
   step: number;
   value: number;
+  low: number;
+  high: number;
   count: number;
   smooth: number;
 }
@@ -53,8 +55,8 @@ function extremes(rows: Row[], { buckets, log }: Window): Row[] {
   for (const row of rows) {
     const share = (place(row) - place(first)) / (place(last) - place(first) || 1);
     const n = Math.min(Math.floor(share * buckets), buckets - 1);
-    if (row.value < (lows[n]?.value ?? Infinity)) lows[n] = row;
-    if (row.value > (highs[n]?.value ?? -Infinity)) highs[n] = row;
+    if (row.low < (lows[n]?.low ?? Infinity)) lows[n] = row;
+    if (row.high > (highs[n]?.high ?? -Infinity)) highs[n] = row;
   }
   const kept = new Set([first, last, ...lows, ...highs]);
   return rows.filter((row) => kept.has(row));
@@ -73,6 +75,8 @@ export function curveOf(series: Series | undefined, window: Window, other: Looku
         x,
         step,
         value,
+        low: Number(series.low?.[n] ?? value),
+        high: Number(series.high?.[n] ?? value),
         count: series.count?.[n] ?? 1,
         smooth: series.mean?.[n] ?? value,
       });
@@ -90,6 +94,8 @@ export function curveOf(series: Series | undefined, window: Window, other: Looku
     step: sent.map((row) => row.step),
     value: sent.map((row) => row.value),
     smooth: sent.map((row) => row.smooth),
+    low: sent.map((row) => row.low),
+    high: sent.map((row) => row.high),
     nonfinite,
     early,
     bulk,

@@ -12,6 +12,9 @@ export interface Series {
   elapsed: (number | null)[];
   time: (number | null)[];
   value: T.Value[];
+  /** As a curve's. */
+  low?: T.Value[];
+  high?: T.Value[];
   /** As text, the columns of integers that are too large for a number. */
   exact: Partial<Record<string, string[]>>;
   /** In a reduced series, of the logged points since the one before. */

@@ -95,6 +95,9 @@ export interface Curve {
   step: number[];
   value: number[];
   smooth: number[];
+  /** Only if values were replaced: the extremes of all that were logged at each step. */
+  low?: number[];
+  high?: number[];
   nonfinite: [x: number, step: number, value: string][];
   marks: Mark[];
   /** Where nearly all smoothed values lie, whatever the zoom: in the first third, and in all. */

@@ -29,6 +29,10 @@ IMAGES = {
     "jax": (jnp.array(PIXELS), PIXELS),
     "mask": (np.array([[True, False]]), [[255, 0]]),
     "stretched": (np.array([[-1, -0.6, 1]]), [[0, 51, 255]]),
+    "overshoot": (np.array([[-0.02, 0.2, 0.6, 1.03]]), [[0, 51, 153, 255]]),
+    "integer overshoot": (np.array([[-3, 100, 260]]), [[0, 100, 255]]),
+    "all just over": (np.array([[1.01, 1.01]]), [[255, 255]]),
+    "faint around 0": (np.array([[-0.05, -0.03, 0.05]]), [[0, 51, 255]]),
     "non-finite": (np.array([[math.nan, math.inf, 0.2]]), [[0, 255, 51]]),
     "PIL": (PIL.Image.fromarray(PIXELS), PIXELS),
     "PIL CMYK": (PIL.Image.fromarray(PIXELS).convert("CMYK"), PIXELS),
@@ -140,6 +144,64 @@ COLUMNS = {"n": [1, 2], "word": ["a", "b"]}
 def test_every_form_of_table_gives_the_same_rows(round_trip, table):
     table = round_trip(table)
     assert (table.columns, table.rows) == (("n", "word"), ((1, "a"), (2, "b")))
+
+
+SCORES = pd.DataFrame({"label": ["cat", "cat", "dog"], "score": [1.0, 3.0, 5.0]})
+DAY = "2026-01-02"
+FRAMES = {
+    "grouped": (SCORES.groupby("label").mean(), ["label", "score"], [["cat", 2], ["dog", 5]]),
+    "series": (SCORES["label"].value_counts(), ["label", "count"], [["cat", 2], ["dog", 1]]),
+    "nested names": (
+        SCORES.groupby("label").agg(["min", "max"]),
+        ["label", "score/min", "score/max"],
+        [["cat", 1, 3], ["dog", 5, 5]],
+    ),
+    "two levels": (SCORES.set_index(["label", "score"])[2:], ["label", "score"], [["dog", 5]]),
+    "unnamed index": (SCORES.describe()[:1], ["index", "score"], [["count", 3]]),
+    "filtered": (SCORES[SCORES.score > 4], ["index", "label", "score"], [[2, "dog", 5]]),
+    "index kept": (SCORES.set_index("label", drop=False)[2:], ["label", "score"], [["dog", 5]]),
+    "records": ([{"a": pd.NA, "b": pd.NaT}], ["a", "b"], [[None, None]]),
+    "numpy times": ({"t": np.array([DAY], "M8[ns]")}, ["t"], [[f"{DAY}T00:00:00.000000000"]]),
+    "polars": (
+        pl.DataFrame({"list": [[1, 2], None], "struct": [{"a": 1}, None]}),
+        ["list", "struct"],
+        [[[1, 2], {"a": 1}], [None, None]],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FRAMES)
+def test_a_frame_arrives_as_it_looks(round_trip, name):
+    frame, columns, rows = FRAMES[name]
+    table = round_trip(steplog.Table(frame))
+    assert (list(table.columns), list(map(list, table.rows))) == (columns, rows)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "given", "cell", "missing"),
+    [
+        ("Int64", 2**60 + 1, 2**60 + 1, None),
+        ("Float64", 0.5, 0.5, None),
+        ("float64", 0.5, 0.5, "nan"),
+        ("boolean", True, True, None),
+        ("string", "a", "a", None),
+        ("category", "a", "a", None),
+        ("object", [1, 2], [1, 2], None),
+        ("datetime64[ns]", DAY, f"{DAY} 00:00:00", None),
+        ("timedelta64[ns]", "1s", "0 days 00:00:01", None),
+        ("period[D]", DAY, DAY, None),
+        ("interval", pd.Interval(0.0, 1.0), "(0.0, 1.0]", None),
+    ],
+)
+def test_each_type_of_column_keeps_its_cells(round_trip, dtype, given, cell, missing):
+    frame = pd.DataFrame({"x": pd.Series([given, None], dtype=dtype)})
+    assert round_trip(steplog.Table(frame)).rows == ((cell,), (missing,))
+
+
+def test_columns_choose_among_a_frames_columns_and_its_index(round_trip):
+    frame = SCORES.groupby("label").mean()
+    assert round_trip(steplog.Table(frame, ["score", "label"])).rows == ((2, "cat"), (5, "dog"))
+    assert round_trip(steplog.Table(frame, ["score"])).rows == ((2,), (5,))
 
 
 def test_a_value_that_is_logged_again_is_read_again(start):

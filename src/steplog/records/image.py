@@ -15,14 +15,15 @@ from steplog.records.plain import clean_text
 SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpg", b"GIF8": "gif"}
 _CHANNELS = (1, 3, 4)
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
+_OVERSHOOT = 0.1
 
 
 class Image:
     """A picture to log.
 
     `data` is a PIL image, a matplotlib figure, a path, a file's bytes, or an array or tensor in
-    HW, HWC or CHW order. Floats in 0..1 and integers in 0..255 are shown as they are; any other
-    range is stretched from its lowest to its highest value.
+    HW, HWC or CHW order. Floats in 0..1 and integers in 0..255 are shown as they are, with a
+    small overshoot clipped; any other range is stretched from its lowest to its highest value.
 
     `data` is read each time the image is logged, so making one never raises.
     """
@@ -115,10 +116,15 @@ def _as_bytes(array: Any) -> Any:
     low, high = 0.0, 255.0 if array.dtype.kind in "iu" else 1.0
     array = array.astype(numpy.float64)
     finite = array[numpy.isfinite(array)]
-    if finite.size and (finite.min() < low or finite.max() > high):
+    if finite.size and not _nearly_within(finite.min(), finite.max(), high):
         low, high = finite.min(), finite.max()
         if low == high:
             low, high = min(low, 0.0), max(high, 255.0)
     with numpy.errstate(all="ignore"):
         scaled = numpy.nan_to_num((array - low) / (high - low), nan=0.0, posinf=1.0, neginf=0.0)
-    return numpy.rint(scaled * 255).astype(numpy.uint8)
+    return numpy.rint(scaled.clip(0, 1) * 255).astype(numpy.uint8)
+
+
+def _nearly_within(lowest: float, highest: float, white: float) -> bool:
+    """Resampling and generators overshoot a little. A faint signal around 0 is no such case."""
+    return max(-lowest, highest - white) <= _OVERSHOOT * min(max(highest, 0.0), white)

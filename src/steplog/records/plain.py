@@ -83,6 +83,17 @@ def _field_names(value: Any) -> Iterable[str] | None:
     return None
 
 
+def _is_missing(value: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return value is getattr(pandas, "NA", None) or value is getattr(pandas, "NaT", None)
+
+
+def _is_numpy_time(value: Any) -> bool:
+    numpy = sys.modules.get("numpy")
+    kinds = getattr(numpy, "generic", ()), getattr(numpy, "ndarray", ())
+    return isinstance(value, kinds) and value.dtype.kind in "mM"
+
+
 def _is_omegaconf(value: object) -> bool:
     omegaconf = sys.modules.get("omegaconf")
     return omegaconf is not None and isinstance(value, omegaconf.Container)
@@ -141,6 +152,10 @@ class Plain:
             return self._text(value.value if isinstance(value.value, str) else value.name)
         if isinstance(value, str):
             return self._text(value)
+        if _is_missing(value):
+            return None
+        if _is_numpy_time(value):  # which would pass for an integer
+            return self._text(str(value)) if value.ndim == 0 else self._container(list(value), path)
         if isinstance(value, Integral):
             return int(value) if -(2**63) <= int(value) < 2**64 else self._text(str(value))
         if isinstance(value, Real):

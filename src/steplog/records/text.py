@@ -32,8 +32,8 @@ class Table:
     """Rows to log, such as predictions beside their labels.
 
     `rows` is a list of mappings, a list of lists (named by `columns`), a mapping from name to
-    column, a 2-D array, or a pandas or polars DataFrame. It is read each time the table is
-    logged, so making one never raises.
+    column, a 2-D array, or a pandas or polars DataFrame or Series. It is read each time the table
+    is logged, so making one never raises.
     """
 
     def __init__(self, rows: Any, columns: Sequence[str] | None = None) -> None:
@@ -85,11 +85,12 @@ def unpack_table(fields: Mapping[str, Any], find: Callable[[str], Path | bytes])
 
 
 def _as_grid(data: Any, columns: Any) -> tuple[list[Any], list[list[Any]]]:
-    if hasattr(data, "itertuples"):  # pandas
-        data = data if columns is None else data[list(columns)]
-        return list(data.columns), [list(row) for row in data.itertuples(index=False)]
+    if hasattr(data, "to_frame") and not hasattr(data, "columns"):  # a Series of either library
+        data = data.to_frame()
+    if hasattr(data, "itertuples"):
+        return _pandas_grid(data, columns)
     if hasattr(data, "iter_rows"):  # polars
-        data = {name: data[name] for name in data.columns}
+        data = {name: data[name].to_list() for name in data.columns}
     if isinstance(data, Mapping):
         names = list(data if columns is None else columns)
         if len({len(data[name]) for name in names}) > 1:
@@ -102,3 +103,43 @@ def _as_grid(data: Any, columns: Any) -> tuple[list[Any], list[list[Any]]]:
         return names, [[row.get(name) for name in names] for row in rows]
     rows = [[row] if isinstance(row, str) else list(row) for row in rows]
     return list(range(len(rows[0]) if rows else 0) if columns is None else columns), rows
+
+
+def _pandas_grid(frame: Any, wanted: Any) -> tuple[list[Any], list[list[Any]]]:
+    """The index comes first, unless it only counts the rows or a column repeats it."""
+    index, count = frame.index, len(frame)
+    columns = [(name, _cells(column)) for name, column in frame.items()]
+    levels = []
+    for level, name in enumerate(index.names):
+        cells = _cells(index.get_level_values(level))
+        counts_rows = index.dtype.kind in "iu" and cells == list(range(count))
+        if name is None and not (counts_rows or count == 0):
+            levels.append(("index" if index.nlevels == 1 else f"level_{level}", cells))
+        elif name is not None and (name, cells) not in columns:
+            levels.append((name, cells))
+    if wanted is None:
+        columns = levels + columns
+    else:
+        named = dict(levels)
+        columns = []
+        for name in wanted:
+            if name in named and name not in frame:
+                columns.append((name, named[name]))
+            else:
+                columns += [(label, _cells(column)) for label, column in frame[[name]].items()]
+    rows = [list(row) for row in zip(*(cells for _, cells in columns), strict=True)]
+    return [_title(name) for name, _ in columns], rows
+
+
+def _cells(column: Any) -> list[Any]:
+    """A missing cell is None. Only among NumPy's floats is NaN a value, such as a loss."""
+    cells = list(column.tolist())
+    if column.dtype.kind == "f" and not hasattr(column.dtype, "na_value"):
+        return cells
+    return [None if missing else cell for cell, missing in zip(cells, column.isna(), strict=True)]
+
+
+def _title(name: Any) -> Any:
+    """The levels of a column's name, as `agg` makes them, are joined as nested keys are."""
+    is_nested = isinstance(name, tuple)
+    return "/".join(key_text(part) for part in name if part != "") if is_nested else name

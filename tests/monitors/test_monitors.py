@@ -1,7 +1,8 @@
 import psutil
+import pynvml
 import pytest
 import torch
-from support import eventually, lines
+from support import events, eventually, lines
 
 import steplog
 from steplog.monitors import gpu
@@ -59,6 +60,76 @@ def test_samples_arrive_on_a_timer_and_stay_out_of_the_journal(start):
     assert 0 < sample["machine/memory_used_gb"] < sample["machine/memory_total_gb"]
     assert 0 <= sample["machine/cpu_percent"] <= 100
     assert (sample["step"], sample["process/cpu_percent"] >= 0, len(lines(run.dir))) == (5, True, 1)
+
+
+def refuse(*arguments):
+    raise pynvml.NVMLError(pynvml.NVML_ERROR_NO_PERMISSION)
+
+
+@pytest.fixture
+def driver(monkeypatch):
+    """Sets the answers of NVML. At first they are those of two GPUs, and of an old pynvml."""
+
+    def answer(**queries):
+        for what, query in queries.items():
+            monkeypatch.setattr(pynvml, f"nvmlDeviceGet{what}", query)
+
+    monkeypatch.setattr(gpu, "_nvml", lambda: pynvml)
+    monkeypatch.setattr(gpu, "_started_cuda", lambda: None)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    answer(Count=lambda: 2, HandleByIndex=int, UUID=lambda n: b"GPU-%d" % n, Name=lambda n: b"T4")
+    answer(MemoryInfo=refuse, UtilizationRates=refuse, PowerUsage=refuse)
+    answer(TemperatureV=lambda n, sensor: 50 + n, Temperature=lambda n, sensor: 70 + n)
+    return answer
+
+
+def first_sample(run):
+    run.close()
+    return lines(run.dir, "system.jsonl")[0]
+
+
+def temperatures(run):
+    return {key[:5]: value for key, value in first_sample(run).items() if "celsius" in key}
+
+
+def test_an_old_pynvml_that_gives_bytes_is_read(start, driver, monkeypatch, warnings):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-1")
+    monkeypatch.delattr(pynvml, "nvmlDeviceGetTemperatureV")
+    run = start(system=True)
+    assert (temperatures(run), warnings()) == ({"gpu/0": 71}, [])
+    assert events(run.dir, "start")[0]["devices"] == ["T4"]
+
+
+@pytest.mark.parametrize("refused", [0, 1])
+def test_a_gpu_that_refuses_its_handle_costs_only_itself(start, driver, refused):
+    driver(HandleByIndex=lambda n: refuse() if n == refused else n)
+    assert temperatures(start(system=True)) == {f"gpu/{1 - refused}": 51 - refused}
+
+
+@pytest.mark.parametrize(
+    ("broken", "kept"),
+    [
+        ("pynvml.nvmlDeviceGetCount", "process/rss_gb"),
+        ("psutil.Process", "gpu/0/temperature_celsius"),
+        ("platform.release", "process/rss_gb"),
+        ("subprocess.run", "process/rss_gb"),
+        ("steplog.run.threads.DisplayThread", "process/rss_gb"),
+    ],
+)
+def test_an_optional_part_that_fails_costs_only_itself(
+    start, driver, monkeypatch, warnings, broken, kept
+):
+    def fail(*arguments, **options):
+        raise RuntimeError("odd")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(broken, fail)
+        run = start(system=True, progress="lines")
+        run.log({"x": 1})
+        assert kept in first_sample(run)
+    view = steplog.load_run(run.dir)
+    assert (view.state, view.summary) == ("finished", {"x": 1})
+    assert "(RuntimeError: odd); going on without it" in warnings()[0]
 
 
 @NEEDS_GPU

@@ -57,6 +57,16 @@ def test_a_slurm_task_says_why_it_is_silent(start, monkeypatch, warnings, tmp_pa
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.parametrize("variable", ["RANK", "LOCAL_RANK", "NODE_RANK", "PMI_RANK"])
+def test_a_stray_rank_is_named(start, monkeypatch, warnings, variable):
+    monkeypatch.setenv(variable, "16")
+    assert not start(strict=True).is_main
+    assert [f"unset {variable} " in text for text in warnings()] == [True]
+    monkeypatch.setenv("PMI_SIZE" if variable == "PMI_RANK" else "WORLD_SIZE", "32")
+    start()
+    assert len(warnings()) == 1
+
+
 def test_off_the_main_rank_no_value_is_touched(start, warnings, tmp_path):
     run = start(rank=1, strict=True)
     run.log({"x": object()})

@@ -18,6 +18,7 @@ from typing import IO, Any, Literal, Self
 import psutil
 
 from steplog.journal import files
+from steplog.records.plain import clean_text
 
 HEARTBEAT_EVERY = 5.0
 STALE_AFTER = 60.0
@@ -30,12 +31,11 @@ Status = Literal["owned", "gone", "superseded"]
 
 def this_process() -> dict[str, Any]:
     """The fields of a start event that identify its writer."""
-    return {
-        "host": socket.gethostname(),
-        "pid": os.getpid(),
-        "pid_space": _pid_space(),
-        "pid_start": _started(psutil.Process()),
-    }
+    fields = {"host": clean_text(socket.gethostname()), "pid": os.getpid()}
+    try:
+        return fields | {"pid_space": _pid_space(), "pid_start": _started(psutil.Process())}
+    except (psutil.Error, OSError, RuntimeError):  # /proc is hidden, so the heartbeat must tell
+        return fields | {"pid_space": None, "pid_start": None}
 
 
 def process_alive(owner: Mapping[str, Any]) -> bool | None:

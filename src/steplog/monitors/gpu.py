@@ -1,9 +1,8 @@
 """NVIDIA GPUs, seen through NVML and through PyTorch. Neither way initialises CUDA."""
 
-import contextlib
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -45,20 +44,23 @@ def _nvml() -> Any:
 
 
 def _handles(nvml: Any) -> list[Any]:
-    handles = []
-    with contextlib.suppress(nvml.NVMLError):
-        for index in range(nvml.nvmlDeviceGetCount()):
-            handles.append(nvml.nvmlDeviceGetHandleByIndex(index))
-    uuids = [_ask(nvml, nvml.nvmlDeviceGetUUID, handle) or "" for handle in handles]
+    """None for a GPU that refuses its handle, as under MIG: the others keep their numbers."""
+    count = _ask(nvml, "Count") or 0
+    handles = [_ask(nvml, "HandleByIndex", index) for index in range(count)]
+    uuids = [_ask(nvml, "UUID", handle) or "" for handle in handles]
     return [handles[index] for index in visible(uuids, os.environ.get("CUDA_VISIBLE_DEVICES"))]
 
 
-def _ask(nvml: Any, query: Callable[..., Any], *arguments: Any) -> Any:
-    """None where a device does not support the query."""
-    try:
-        return query(*arguments)
-    except nvml.NVMLError:
+def _ask(nvml: Any, what: str, *arguments: Any) -> Any:
+    """`nvmlDeviceGet<what>`. None where the library, the driver or the device has no answer."""
+    query = getattr(nvml, f"nvmlDeviceGet{what}", None)
+    if query is None or any(argument is None for argument in arguments):
         return None
+    try:
+        answer = query(*arguments)
+    except (nvml.NVMLError, UnicodeDecodeError):  # some drivers under WSL give no valid name
+        return None
+    return answer.decode(errors="replace") if isinstance(answer, bytes) else answer
 
 
 def _started_cuda() -> Any:
@@ -72,7 +74,7 @@ def device_names() -> list[str]:
     if cuda := _started_cuda():
         return [cuda.get_device_name(index) for index in range(cuda.device_count())]
     if nvml := _nvml():
-        return [_ask(nvml, nvml.nvmlDeviceGetName, handle) or "" for handle in _handles(nvml)]
+        return [_ask(nvml, "Name", handle) or "unknown" for handle in _handles(nvml)]
     return []
 
 
@@ -108,14 +110,16 @@ def sample() -> dict[str, float]:
     values = {f"gpu/{index}/peak_allocated_gb": gb for index, gb in allocator_peaks().items()}
     nvml = _nvml()
     for index, handle in enumerate(_handles(nvml) if nvml else ()):
-        if (memory := _ask(nvml, nvml.nvmlDeviceGetMemoryInfo, handle)) is not None:
+        if (memory := _ask(nvml, "MemoryInfo", handle)) is not None:
             values[f"gpu/{index}/memory_used_gb"] = memory.used / GIB
             values[f"gpu/{index}/memory_total_gb"] = memory.total / GIB
-        if (rates := _ask(nvml, nvml.nvmlDeviceGetUtilizationRates, handle)) is not None:
+        if (rates := _ask(nvml, "UtilizationRates", handle)) is not None:
             values[f"gpu/{index}/utilization_percent"] = rates.gpu
-        if (milliwatts := _ask(nvml, nvml.nvmlDeviceGetPowerUsage, handle)) is not None:
+        if (milliwatts := _ask(nvml, "PowerUsage", handle)) is not None:
             values[f"gpu/{index}/power_watts"] = milliwatts / 1000
-        celsius = _ask(nvml, nvml.nvmlDeviceGetTemperature, handle, nvml.NVML_TEMPERATURE_GPU)
+        celsius = _ask(nvml, "TemperatureV", handle, nvml.NVML_TEMPERATURE_GPU)
+        if celsius is None:  # an older library or driver has only the deprecated call
+            celsius = _ask(nvml, "Temperature", handle, nvml.NVML_TEMPERATURE_GPU)
         if celsius is not None:
             values[f"gpu/{index}/temperature_celsius"] = celsius
     return values

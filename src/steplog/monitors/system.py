@@ -8,6 +8,7 @@ from typing import NamedTuple
 import psutil
 
 from steplog.monitors import gpu
+from steplog.records.warnings import Warnings
 
 _SHORTEST_INTERVAL = 0.1
 _CGROUP_FILES = {
@@ -20,12 +21,14 @@ class SystemMonitor:
     """CPU figures cover the time since the last sample, so the first sample has none."""
 
     def __init__(self) -> None:
-        self._process = psutil.Process()
         self._before: tuple[float, float, float, float] | None = None
 
-    def sample(self) -> dict[str, float]:
+    def sample(self, warnings: Warnings) -> dict[str, float]:
         """Memory in GiB and CPU in percent, for the process, the machine and each GPU."""
-        values = self.host_sample() | gpu.sample()
+        values: dict[str, float] = {}
+        for part, sample in (("the machine", self.host_sample), ("the GPUs", gpu.sample)):
+            with warnings.optional(f"sampling {part}"):
+                values |= sample()
         return {name: round(float(value), 3) for name, value in values.items()}
 
     def host_sample(self) -> dict[str, float]:
@@ -34,7 +37,7 @@ class SystemMonitor:
         whole = Memory(machine.total - machine.available, machine.total)
         memory = limited_memory(machine.total) or whole
         return {
-            "process/rss_gb": self._process.memory_info().rss / gpu.GIB,
+            "process/rss_gb": psutil.Process().memory_info().rss / gpu.GIB,
             "machine/memory_used_gb": memory.used / gpu.GIB,
             "machine/memory_total_gb": memory.total / gpu.GIB,
             **self._cpu(),

@@ -1,13 +1,14 @@
 """A run's warnings: each is given once, and none waits for a blocked console."""
 
+import contextlib
 import logging
 import select
 import sys
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import IO
 
-from steplog.records.errors import SteplogError, printable
+from steplog.records.errors import SteplogError, describe, printable
 from steplog.records.interrupts import raise_if_from_handler
 
 _LOGGER = logging.getLogger("steplog")
@@ -70,6 +71,15 @@ class Warnings:
         if self._counts[kind] > _MOST_WARNINGS:
             message = f"more than {_MOST_WARNINGS} warnings like this; no more are shown: {message}"
         self._emit(self._held, message)
+
+    @contextlib.contextmanager
+    def optional(self, part: str) -> Iterator[None]:
+        """A failure in this block costs only `part`, and one warning."""
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001 - the boundary with monitors and the environment
+            raise_if_from_handler(error)
+            self.report(part, f"{part} failed ({describe(error)}); going on without it")
 
     def announce(self, message: str) -> None:
         """Say something each time it happens."""

@@ -70,7 +70,10 @@ def as_folder(value: object) -> Path:
     text = os.fsdecode(value)
     if "\0" in text or "://" in text:
         raise ValueError(f"dir must be a folder on a local or mounted disk, not {text!r:.100}")
-    return files.absolute(text)
+    try:
+        return files.absolute(text)
+    except FileNotFoundError:
+        raise SteplogError(f"cannot write a run in {text}: the working folder is gone") from None
 
 
 def as_tags(value: object) -> list[str]:

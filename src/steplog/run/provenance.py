@@ -4,13 +4,15 @@ import os
 import platform
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from steplog.monitors import gpu
-from steplog.records.plain import clean_text
+from steplog.records.plain import as_data, clean_text
 from steplog.records.redact import Redactor
 from steplog.records.version import __version__
+from steplog.records.warnings import Warnings
 
 _GIT_TIMEOUT = 3.0
 _PACKAGES = frozenset(
@@ -22,20 +24,25 @@ _PACKAGES = frozenset(
 _JOB_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "AWS_BATCH_JOB_ID", "JOB_ID")
 
 
-def collect(redactor: Redactor, git_prefix: str) -> dict[str, Any]:
-    """The fields of a start event that describe the surroundings."""
+def collect(redactor: Redactor, git_prefix: str, warnings: Warnings) -> dict[str, Any]:
+    """The fields of a start event that describe the surroundings. One that fails is left empty."""
     job_id = next((os.environ[name] for name in _JOB_VARIABLES if os.environ.get(name)), None)
-    return {
-        "command": redactor.command([clean_text(word) for word in sys.orig_argv or sys.argv]),
-        "cwd": _working_folder(),
-        "git": git_info(git_prefix),
-        "python": platform.python_version(),
-        "platform": f"{platform.system()} {platform.release()} {platform.machine()}",
-        "packages": {"steplog": __version__, **_packages()},
-        "devices": gpu.device_names(),
-        "cpus": _cpus(),
-        "job_id": job_id and clean_text(job_id),
+    finders: dict[str, Callable[[], Any]] = {
+        "command": lambda: redactor.command(list(map(clean_text, sys.orig_argv or sys.argv))),
+        "cwd": _working_folder,
+        "git": lambda: git_info(git_prefix),
+        "python": platform.python_version,
+        "platform": lambda: f"{platform.system()} {platform.release()} {platform.machine()}",
+        "packages": lambda: {"steplog": __version__, **_packages()},
+        "devices": gpu.device_names,
+        "cpus": _cpus,
     }
+    found: dict[str, Any] = dict.fromkeys(finders)
+    found |= {"command": [], "git": {}, "packages": {}, "devices": []}
+    for name, find in finders.items():
+        with warnings.optional(f"noting the {name}"):
+            found[name] = as_data(find())
+    return found | {"job_id": job_id and clean_text(job_id)}
 
 
 def git_info(prefix: str) -> dict[str, Any]:

@@ -79,7 +79,7 @@ def init(
         return Run(fixed or main_folder, me.number, False, writing)
 
     # The command line and the config teach the redactor secrets that may also stand elsewhere.
-    start = start_fields(redactor, me, folder.random_slug())
+    start = start_fields(redactor, me, folder.random_slug(), warnings=warnings)
     captured = None if config is None else capture_config(config, redactor, warnings)
     sink_objects = sink_objects if is_main else []
     start |= {"command": redactor.command(start["command"]), "tags": redactor.tree(tags)}
@@ -114,7 +114,8 @@ def init(
         if system:
             threads.add_sampler()
         if shown and progress_state:
-            threads.add_display(shown, progress_state)
+            with warnings.optional("the display"):
+                threads.add_display(shown, progress_state)
     except BaseException as error:
         writing.close(error, timeout=1.0, announce=False)
         raise
@@ -122,13 +123,20 @@ def init(
 
 
 def start_fields(
-    redactor: Redactor, me: Rank, slug: str, git_prefix: str = "STEPLOG"
+    redactor: Redactor,
+    me: Rank,
+    slug: str,
+    git_prefix: str = "STEPLOG",
+    warnings: Warnings | None = None,
 ) -> dict[str, Any]:
     """What a start event holds before any of `init`'s options are added."""
     identity = {"run_id": os.urandom(6).hex(), "slug": slug, "created": timestamp(time.time())}
     options: dict[str, Any] = {"tags": [], "total_steps": None, "sinks": []}
     ranks = {"rank": me.number, "world_size": me.size, "rank_source": me.source}
-    return identity | options | provenance.collect(redactor, git_prefix) | ranks
+    surroundings = provenance.collect(
+        redactor, git_prefix, warnings or Warnings(scrub=redactor.text)
+    )
+    return identity | options | surroundings | ranks
 
 
 def _find_rank(given: int | None, main: int, warnings: Warnings) -> tuple[Rank, bool]:
@@ -142,5 +150,11 @@ def _find_rank(given: int | None, main: int, warnings: Warnings) -> tuple[Rank, 
             "slurm",
             f"SLURM_PROCID makes this rank {me.number}, which is not the main rank; "
             "if the tasks are independent runs, pass rank=0 to init",
+        )
+    elif me.number != main and me.size is None:
+        warnings.inform(
+            "stray",
+            f"{me.source} makes this rank {me.number}, which is not the main rank, but no world "
+            f"size is set; if this process is on its own, unset {me.source} or pass rank={main}",
         )
     return me, me.number == main

@@ -88,13 +88,15 @@ class Threads:
         began = time.monotonic()
 
         def tick() -> float:
-            sample = {"step": self._recorder.step, **monitor.sample()}
+            sample = {"step": self._recorder.step, **monitor.sample(self._warnings)}
             journal.system.append(journal.envelope.line(sample))
             # Sooner at first, so that a short run has more than its first sample.
             return min(SAMPLE_EVERY, max(1.0, time.monotonic() - began))
 
-        self._sampler = Worker("sampling the system", tick, self._warnings)
-        self._sampler.start()
+        with self._warnings.optional("sampling the system"):
+            sampler = Worker("sampling the system", tick, self._warnings)
+            sampler.start()
+            self._sampler = sampler
 
     def add_display(self, style: str, progress_state: ProgressState) -> None:
         """Show progress on a timer."""
@@ -102,7 +104,9 @@ class Threads:
         def snapshot() -> Snapshot:
             step, logged_at = self._recorder.train_step, self._journal.envelope.last_metric_us / 1e6
             now = progress_state.snapshot(step, logged_at, finished=self._has_finished)
-            return replace(now, gpu_peak_gb=gpu.highest_peak())
+            with self._warnings.optional("sampling the GPUs"):
+                return replace(now, gpu_peak_gb=gpu.highest_peak())
+            return now
 
         self._display = DisplayThread(style, snapshot, self._warnings)
 

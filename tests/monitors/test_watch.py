@@ -1,4 +1,5 @@
 import copy
+import gc
 import io
 import math
 
@@ -57,6 +58,59 @@ def test_a_scaled_gradient_is_measured_unscaled(start, fused):
     assert points(run.dir, "watch/grad_norm") == [(0, 3.0)]
 
 
+@pytest.mark.parametrize("scaled", [False, True])
+def test_accumulated_gradients_are_measured_only_when_the_optimizer_gets_them(start, scaled):
+    run, model = start(strict=True), torch.nn.Linear(1, 1, bias=False)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    scaler = torch.amp.GradScaler("cpu", enabled=scaled)
+    run.watch(model, every=1)
+    for batch in range(12):
+        slope = math.inf if scaled and batch == 0 else 3.0  # so the scaler skips the first step
+        scaler.scale(model(torch.tensor([slope])).sum() / 4).backward()
+        if batch % 4 == 3:
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.zero_grad()
+        run.log({}, batch)
+    run.close()
+    assert points(run.dir, "watch/grad_norm") == [(3, 3), (7, 3), (11, 3)][scaled:]
+
+
+@pytest.fixture
+def no_earlier_training():
+    gc.collect()
+
+
+@pytest.mark.usefixtures("no_earlier_training")
+@pytest.mark.parametrize("cause", ["GradScaler", "copies"])
+def test_gradients_that_cannot_be_trusted_are_left_out(start, warnings, cause):
+    run, model = start(), torch.nn.Linear(1, 1, bias=False)
+    scaler = torch.amp.GradScaler("cpu", enabled=cause == "GradScaler")
+    optimizer = torch.optim.SGD([model.weight.detach().clone()], 0.1) if cause == "copies" else None
+    run.watch(model)
+    scaler.scale(model(torch.ones(1)).sum()).backward()
+    run.close()
+    del optimizer
+    keys = steplog.load_run(run.dir).keys
+    assert ("watch/param_norm" in keys, [key for key in keys if "grad" in key]) == (True, [])
+    assert [cause in text for text in warnings()] == [True]
+
+
+@pytest.mark.usefixtures("no_earlier_training")
+def test_after_a_step_that_was_not_seen_it_measures_backward_passes(start):
+    run, model = start(strict=True), torch.nn.Linear(1, 1, bias=False)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    step = torch.compile(optimizer.step, backend="eager")
+    run.watch(model, every=1)
+    for batch in range(3):
+        model(torch.tensor([float(batch)])).sum().backward()
+        step()
+        optimizer.zero_grad()
+        run.log({}, batch)
+    assert points(run.dir, "watch/grad_norm")[-2:] == [(1, 1), (2, 2)]
+
+
+@pytest.mark.usefixtures("no_earlier_training")
 def test_without_an_optimizer_it_measures_backward_passes(start):
     run, model = start(strict=True), torch.nn.Linear(1, 1, bias=False)
     run.watch(model, every=2)

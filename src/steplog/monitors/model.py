@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from steplog.monitors.optimizers import Training
 from steplog.records import arrays
 from steplog.records.errors import describe
 from steplog.records.histogram import Histogram, stored_histogram
@@ -35,9 +36,9 @@ class _Pace:
 class ModelWatcher:
     """Measures each optimizer's parameters on its first step and then on every nth.
 
-    At that moment gradients are accumulated, reduced and unscaled. Until an optimizer with these
-    parameters has stepped, the moment is the end of each backward pass instead. The hooks only
-    read, and none is inside the forward pass, which torch.compile traces.
+    At that moment gradients are accumulated, reduced and unscaled. If no optimizer's step can be
+    seen, the moment is the end of each backward pass instead. The hooks only read, and none is
+    inside the forward pass, which torch.compile traces.
 
     `emit` is called with each result and its count of steps. While `is_waiting` says that the last
     result has not been stored, the next includes it.
@@ -60,6 +61,7 @@ class ModelWatcher:
         self._unstored: set[_Key] = set()
         self._whole = True
         self._pass = -1
+        self._training: Training | None = None
         trained = [p for p in self.model.parameters() if p.requires_grad and _is_built(p)]
         self._trained = set(map(id, trained))
         self._pass_hooks = [p.register_post_accumulate_grad_hook(self._on_grad) for p in trained]
@@ -77,7 +79,7 @@ class ModelWatcher:
     def _on_step(self, after: bool, optimizer: Any, args: Any, kwargs: Any) -> None:
         # With a closure, as under Lightning, the backward pass runs inside the step.
         has_closure = any(map(callable, (*args[1:2], kwargs.get("closure"))))
-        if after != has_closure or sys.modules["torch"].compiler.is_compiling():
+        if after != has_closure or _is_compiling():
             return
         pace = self._steps.setdefault(optimizer, _Pace())
         if pace.count % self.every == 0:
@@ -92,7 +94,7 @@ class ModelWatcher:
     def _on_grad(self, parameter: Any) -> None:
         """Called for each parameter in a backward pass."""
         torch = sys.modules["torch"]
-        if torch.compiler.is_compiling():
+        if _is_compiling():
             return
         # PyTorch has no public name for a backward pass, nor a hook for its end. DDP uses these.
         this_pass = torch._C._current_graph_task_id()  # noqa: SLF001, RUF100
@@ -104,13 +106,22 @@ class ModelWatcher:
         at_end(lambda: at_end(self._after_pass))
 
     def _after_pass(self) -> None:
-        if self._passes.count % self.every == 0:
-            self._measure(self._passes, list(self.model.named_parameters()), None)
-        self._passes.count += 1
+        with self._warnings.optional("watch"):
+            self._training = self._training or Training(list(self.model.parameters()))
+            if self._training.awaits_step:  # they may yet be accumulated, unscaled or clipped
+                return
+            if self._passes.count % self.every == 0:
+                if doubt := self._training.doubt:
+                    self._warnings.report("gradients", f"watch leaves out the gradients: {doubt}")
+                parameters = list(self.model.named_parameters())
+                self._measure(self._passes, parameters, None, gradients=not doubt)
+            self._passes.count += 1
 
-    def _measure(self, pace: _Pace, parameters: list[tuple[str, Any]], scale: Any) -> None:
+    def _measure(
+        self, pace: _Pace, parameters: list[tuple[str, Any]], scale: Any, *, gradients: bool = True
+    ) -> None:
         try:
-            pace.rows = self._rows(parameters, scale)
+            pace.rows = self._rows(parameters, scale, gradients)
             if not pace.rows:
                 return
             # The model's norms take in the last measurement of the other optimizers too.
@@ -124,7 +135,9 @@ class ModelWatcher:
             raise_if_from_handler(error)
             self._warnings.report("watch", f"watch could not measure ({describe(error)})")
 
-    def _rows(self, parameters: list[tuple[str, Any]], scale: Any) -> dict[_Key, Any]:
+    def _rows(
+        self, parameters: list[tuple[str, Any]], scale: Any, gradients: bool
+    ) -> dict[_Key, Any]:
         rows = {}
         for name, parameter in parameters:
             name, gradient = name.replace("_orig_mod.", ""), parameter.grad
@@ -139,7 +152,7 @@ class ModelWatcher:
                 self._warnings.report("sharded", f"{message}: steplog never gathers")
                 continue
             rows["parameters", name] = measure_tensor(arrays.local(parameter))
-            if gradient is not None and not arrays.is_sharded(gradient):
+            if gradients and gradient is not None and not arrays.is_sharded(gradient):
                 rows["gradients", name] = measure_tensor(arrays.local(gradient), scale)
         return rows
 
@@ -156,14 +169,22 @@ def unwrapped(model: Any) -> Any:
             return model
 
 
+def _is_compiling() -> bool:
+    # Before PyTorch 2.3 only Dynamo can say, and nothing is compiled until that is imported.
+    for module in ("torch.compiler", "torch._dynamo"):
+        if ask := getattr(sys.modules.get(module), "is_compiling", None):
+            return bool(ask())
+    return False
+
+
 def _is_built(parameter: Any) -> bool:
     return not (sys.modules["torch"].nn.parameter.is_lazy(parameter) or parameter.is_meta)
 
 
 def _is_shard(parameter: Any) -> bool:
-    # FullyShardedDataParallel's shards are ordinary tensors, which only these marks give away.
+    # The shards of FSDP and of ZeRO 3 are ordinary tensors, which only these marks give away.
     marked = any(getattr(parameter, mark, False) for mark in ("_fsdp_flattened", "_is_flat_param"))
-    return marked or arrays.is_sharded(parameter)
+    return marked or hasattr(parameter, "ds_id") or arrays.is_sharded(parameter)
 
 
 def _values(keys: list[_Key], new: set[_Key], whole: bool, rows: list[Any]) -> dict[str, Any]:

@@ -205,3 +205,12 @@ def test_a_wrong_argument_warns(start, warnings):
     start().watch("model")
     start().watch(network(), every=0)
     assert ["nothing is watched" in text for text in warnings()] == [True, True]
+
+
+def test_nothing_is_measured_while_a_cuda_graph_is_captured(start, monkeypatch, warnings):
+    run, model = start(), network()
+    run.watch(model, every=1)
+    with monkeypatch.context() as patch:
+        patch.setattr("steplog.records.arrays.is_capturing", lambda: True)
+        train(run, model, steps=2)
+    assert (steplog.load_run(run.dir).keys, "CUDA graph" in warnings()[0]) == (["x"], True)

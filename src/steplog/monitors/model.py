@@ -79,7 +79,7 @@ class ModelWatcher:
     def _on_step(self, after: bool, optimizer: Any, args: Any, kwargs: Any) -> None:
         # With a closure, as under Lightning, the backward pass runs inside the step.
         has_closure = any(map(callable, (*args[1:2], kwargs.get("closure"))))
-        if after != has_closure or _is_compiling():
+        if after != has_closure or _is_compiling() or self._is_captured():
             return
         pace = self._steps.setdefault(optimizer, _Pace())
         if pace.count % self.every == 0:
@@ -94,7 +94,7 @@ class ModelWatcher:
     def _on_grad(self, parameter: Any) -> None:
         """Called for each parameter in a backward pass."""
         torch = sys.modules["torch"]
-        if _is_compiling():
+        if _is_compiling() or self._is_captured():
             return
         # PyTorch has no public name for a backward pass, nor a hook for its end. DDP uses these.
         this_pass = torch._C._current_graph_task_id()  # noqa: SLF001, RUF100
@@ -104,6 +104,12 @@ class ModelWatcher:
         at_end = torch.autograd.Variable._execution_engine.queue_callback  # noqa: SLF001, RUF100
         # Queued twice, so that it runs after DDP's own callback has reduced the gradients.
         at_end(lambda: at_end(self._after_pass))
+
+    def _is_captured(self) -> bool:
+        """A measurement inside a CUDA graph would ruin its capture, or run in every replay."""
+        if captured := arrays.is_capturing():
+            self._warnings.report("graph", "watch does not see the steps of a CUDA graph")
+        return captured
 
     def _after_pass(self) -> None:
         with self._warnings.optional("watch"):

@@ -21,6 +21,7 @@ def is_array(value: object) -> bool:
 def only_item(array: Any) -> Any:
     """The element of a one-element array, as a Python object."""
     _refuse_sharded(array)
+    refuse_in_capture(array)
     if math.prod(array.shape) != 1:
         raise SteplogError(
             f"an array of shape {tuple(array.shape)} is not one number; "
@@ -46,6 +47,7 @@ def as_numpy(data: Any) -> Any:
     numpy = require("numpy", "media")
     if is_tensor(data):
         _refuse_sharded(data)
+        refuse_in_capture(data)
         data = local(data).detach().cpu()
         if data.is_floating_point() and data.element_size() < 4:
             data = data.float()  # NumPy has no bfloat16 or float8
@@ -88,3 +90,15 @@ def sharded_error() -> SteplogError:
 def _refuse_sharded(tensor: Any) -> None:
     if is_sharded(tensor):
         raise sharded_error()
+
+
+def is_capturing() -> bool:
+    """Whether this thread is recording a CUDA graph. Asking does not initialise CUDA."""
+    cuda = sys.modules["torch"].cuda
+    return bool(cuda.is_initialized() and cuda.is_current_stream_capturing())
+
+
+def refuse_in_capture(value: Any) -> None:
+    """Reading a CUDA tensor would ruin a capture, and a copy would be replayed with the graph."""
+    if getattr(value, "is_cuda", False) and is_capturing():
+        raise SteplogError("a CUDA graph is being captured; log it after the replay")

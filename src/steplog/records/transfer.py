@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from steplog.records.arrays import is_capturing, refuse_in_capture
+
 _SMALLEST_SLICE = 256
 _BLOCK_BYTES = 2**18
 _FEWEST_SLICES = 8
@@ -25,9 +27,15 @@ class Transfer:
         self._count = len(tensors)
         self._parts = []
         for indices in groups.values():
+            refuse_in_capture(tensors[indices[0]])
             # The stack is queued behind the kernels that make the values, and ahead of any that
             # change them in place.
             stacked = sys.modules["torch"].stack([tensors[i].detach() for i in indices])
+            if stacked.is_cuda and not wait:
+                # One that another stream allocated must not be reused before the stack has run.
+                stream = sys.modules["torch"].cuda.current_stream(stacked.device)
+                for index in indices:
+                    tensors[index].record_stream(stream)
             host, event = (stacked.cpu(), None) if wait else start_copy(stacked)
             self._parts.append((indices, host, event))
 
@@ -94,11 +102,32 @@ def start_copy(tensor: Any) -> tuple[Any, Any]:
     if not tensor.is_cuda:
         return tensor.cpu(), None
     torch = sys.modules["torch"]
-    event = torch.cuda.Event()
-    host = _pool.lend(tensor, event)
-    host.copy_(tensor, non_blocking=True)
-    event.record(torch.cuda.current_stream(tensor.device))
+    event = _CopyEvent(tensor.device)
+    with torch.cuda.device(tensor.device):  # or pinning makes a context on the current device
+        host = _pool.lend(tensor, event)
+        host.copy_(tensor, non_blocking=True)
+        event.record()
     return host, event
+
+
+class _CopyEvent:
+    """A CUDA event that any thread may ask at any time."""
+
+    def __init__(self, device: Any) -> None:
+        self._cuda, self._device = sys.modules["torch"].cuda, device
+        self._event = self._cuda.Event()
+        self._done = False
+
+    def record(self) -> None:
+        self._event.record(self._cuda.current_stream(self._device))
+
+    def query(self) -> bool:
+        """False during a capture on this thread, which asking would ruin."""
+        if not self._done:
+            # A new thread's device is 0, where it would otherwise make a context of its own.
+            with self._cuda.device(self._device):
+                self._done = not is_capturing() and self._event.query()
+        return self._done
 
 
 @dataclass(frozen=True)

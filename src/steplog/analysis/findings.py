@@ -144,8 +144,9 @@ def _add_end(notes: list[Note], end: Note) -> None:
 def _earlier_deaths(attempts: Sequence[Attempt], digest: Digest | None) -> list[Note]:
     """One note for the attempts that failed and were resumed, and one for those killed."""
     notes = []
+    own = [n for n, attempt in enumerate(attempts) if not (attempt.end or {}).get("repeated")]
     for kind in ("failed", "killed"):
-        if not (dead := [n for n, attempt in enumerate(attempts[:-1]) if attempt.state == kind]):
+        if not (dead := [n for n in own[:-1] if attempts[n].state == kind]):
             continue
         last = attempts[dead[-1]]
         step = _step(last, digest["reached"][dead[-1]] if digest else None)

@@ -141,8 +141,13 @@ class Threads:
         promises = [self._disk.flush(), *(each.flush(deadline) for each in self._deliveries)]
         return all([arrived, *(promise.wait(deadline) for promise in promises)])
 
-    def close(self, state: str, traceback: str | None, timeout: float) -> None:
-        """Record the end, wait up to `timeout` for the threads, and name what was not done."""
+    def close(
+        self, state: str, traceback: str | None, timeout: float, *, repeated: bool = False
+    ) -> None:
+        """Record the end, wait up to `timeout` for the threads, and name what was not done.
+
+        A `repeated` state is that of the attempt before.
+        """
         journal, warnings = self._journal, self._warnings
         deadline = time.monotonic() + timeout
         self._receiver.submit(last=True)
@@ -156,7 +161,8 @@ class Threads:
                 self._recorder.log_watched()
                 self._recorder.deferred.settle(time.monotonic() + timeout / 2, give_up=True)
                 journal.gaps.end()
-                journal.end(state=state, step=self._recorder.step, traceback=traceback)
+                mark = {"repeated": True} if repeated else {}
+                journal.end(state=state, step=self._recorder.step, traceback=traceback, **mark)
             finally:
                 journal.lock.release()
         sampled = self._sampler.submit(last=True) if self._sampler else None

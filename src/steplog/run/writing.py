@@ -22,6 +22,7 @@ _LONGEST_TRACEBACK = 100_000
 class _Ending(NamedTuple):
     state: str
     traceback: str | None = None
+    repeated: bool = False
 
 
 class Writing:
@@ -104,7 +105,7 @@ class Writing:
             self.warnings.announce(f"{name} failed{at_step(self.final_step)}{cause}")
         if earlier and state is None and ending.state == "finished":
             ending = earlier
-        threads.close(*ending, timeout)
+        threads.close(ending.state, ending.traceback, timeout, repeated=ending.repeated)
 
     def _ending(self, error: BaseException | None, state: str | None = None) -> _Ending:
         state = state or exits.state_after(error)
@@ -118,7 +119,9 @@ class Writing:
         if not recorder or recorder.logged_at or not self.is_main:
             return None
         last = recorder.journal.past.last
-        return last and _Ending(last.state if last.end else "killed", last.traceback)
+        if last is None or last.state == "finished":
+            return None
+        return _Ending(last.state if last.end else "killed", last.traceback, repeated=True)
 
     def note_cell(self, error: BaseException | None) -> None:
         """A notebook cell has ended. It counts if it opened the run or logged to it.

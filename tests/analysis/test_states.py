@@ -48,7 +48,8 @@ def test_a_failure_names_the_exception_and_is_information_once_resumed(tmp_path,
     expected = {"kind": "failed", "severity": "error", "key": None, "step": 29, "message": message}
     assert steplog.load_run(tmp_path / "run").known_findings()[0] == [{"run": "run"} | expected]
     assert look(tmp_path / "run") == [{"run": "run"} | expected]
-    start(resume=True).close()
+    with start(resume=True) as run:
+        run.log({"epoch": 1})
     (found,) = look(tmp_path / "run")
     assert (found.kind, found.severity, found.step) == ("failed", "info", 29)
 
@@ -67,7 +68,8 @@ def test_a_kill_is_seen_though_the_findings_were_cached_while_it_ran(tmp_path):
 def test_attempts_that_were_killed_and_resumed_are_one_line(tmp_path, start):
     for _ in range(2):
         python(DIES + "    os._exit(9)", tmp_path)
-    start(resume=True).close()
+    with start(resume=True) as run:
+        run.log({"epoch": 1})
     (found,) = look(tmp_path / "run")
     assert found.severity == "info"
     assert found.message.startswith("Attempts 1 and 2 were killed, the last at step 29")

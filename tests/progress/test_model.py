@@ -50,7 +50,7 @@ def test_a_finished_loop_reaches_exactly_its_total(from_zero, last):
 
 
 def test_percent_is_100_only_when_done():
-    assert [Count("", done, 1000, 0, None).percent for done in (999, 1000, 1001)] == [99, 100, 100]
+    assert [Count("", done, 1000, 0, None).percent for done in (999, 1000, 1001)] == [99, 100, None]
 
 
 def test_nested_loops_each_have_their_own_total():

@@ -9,6 +9,7 @@ import pytest
 from support import Collector, points, python
 
 import steplog
+from steplog.cli.main import main
 
 
 class TrialPruned(Exception):  # noqa: N818 - Optuna's name
@@ -83,10 +84,14 @@ def test_another_rank_need_not_log_to_finish(start):
     assert states(run.dir / "ranks/1") == ["failed", "finished"]
 
 
-@pytest.mark.parametrize(("last", "total", "shown"), [(8, 8, "8/8 (100%)"), (15, None, " 15 ")])
-def test_no_step_is_shown_above_its_total(start, capfd, last, total, shown):
+@pytest.mark.parametrize(
+    ("last", "title", "shown"), [(8, "8 of 8", "8/8 (100%)"), (15, "15", " 15 ")]
+)
+def test_no_step_is_shown_above_its_total(start, capfd, last, title, shown):
     with start(total_steps=8, progress="lines") as run:
         for step in range(1, last + 1):
             run.log({"x": 1}, step)
-    assert steplog.load_run(run.dir).total_steps == total
     assert shown in capfd.readouterr().err
+    with pytest.raises(SystemExit):
+        main(["show", str(run.dir)])
+    assert capfd.readouterr().out.startswith(f"run  finished  step {title}\n")

@@ -11,6 +11,7 @@ from steplog.cli.grid import Cell, Column
 from steplog.cli.options import option
 from steplog.cli.plot import sparkline
 from steplog.cli.screen import clean
+from steplog.progress.model import shown_total
 from steplog.progress.text import duration
 from steplog.read.attempts import AttemptView
 from steplog.records.meaning import by_importance
@@ -49,7 +50,8 @@ def show(
         "Provenance": _provenance(last.provenance) if last else [],
         "Traceback": [f"  {clean(line)}" for line in trace[-_TRACEBACK_LINES if most else 0 :]],
     }
-    total = f" of {run.total_steps:,}" if run.total_steps else ""
+    planned = shown_total(run.step, run.total_steps)
+    total = f" of {planned:,}" if planned else ""
     title = [words.title(run)]
     title += [] if run.step is None else [f"step {run.step:,}{total}"]
     about = [("path", str(run.path)), ("format", run.format), ("tags", ", ".join(run.tags))]

@@ -11,7 +11,7 @@ from steplog.analysis.finding import Finding
 from steplog.cli.grid import Cell
 from steplog.cli.screen import clean, paint, wrapped
 from steplog.progress import text
-from steplog.progress.model import steps_done
+from steplog.progress.model import shown_total, steps_done
 from steplog.views.run import RunView
 
 _STATE_STYLES = {"running": "cyan", "finished": "green", "failed": "red", "killed": "red"}
@@ -60,7 +60,7 @@ def no_run(place: object, filters: Sequence[str] | None) -> str:
 
 def progress(run: RunView) -> Cell:
     """The last step, and the percentage of a run that has not reached its total."""
-    step, total = run.step, run.total_steps
+    step, total = run.step, shown_total(run.step, run.total_steps)
     if step is None:
         return NOTHING
     done = steps_done(step, counts_from_zero=True, total=total)

@@ -69,8 +69,7 @@ class Count:
     """Seconds after which the loop is stopped, done or not."""
 
     def __post_init__(self) -> None:
-        if self.total is not None and self.done > self.total:  # the total has proved wrong
-            object.__setattr__(self, "total", None)
+        object.__setattr__(self, "total", shown_total(self.done, self.total))
 
     @property
     def percent(self) -> int | None:
@@ -100,6 +99,11 @@ class Snapshot:
 def losses_first(metrics: Mapping[str, float]) -> dict[str, float]:
     """The order in which displays show metrics, since they may have room for only a few."""
     return dict(sorted(metrics.items(), key=lambda item: meaning_of(item[0]).role != "loss"))
+
+
+def shown_total(step: int | None, total: int | None) -> int | None:
+    """None for a total that has proved wrong, since the work has gone past it."""
+    return None if total is None or (step or 0) > total else total
 
 
 def steps_done(step: int, *, counts_from_zero: bool, total: int | None) -> int:

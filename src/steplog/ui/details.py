@@ -5,6 +5,7 @@ from typing import Any
 
 from steplog.analysis.ledger import attempt_data, ledger
 from steplog.analysis.plain import strict
+from steplog.progress.model import shown_total
 from steplog.records.errors import SteplogError, describe
 from steplog.records.histogram import Histogram
 from steplog.records.image import SIGNATURES, Image
@@ -43,7 +44,7 @@ def details(run: RunView, *, whole: bool = False) -> dict[str, Any]:
         "format": run.format,
         "state": run.state,
         "step": run.step,
-        "total": run.total_steps,
+        "total": shown_total(run.step, run.total_steps),
         "tags": run.tags,
         "config": list(leaves(run.config)),
         "metrics": [{"key": key, "last": run.last(key), "best": run.best(key)} for key in listed],

@@ -9,6 +9,7 @@ from typing import Any
 from steplog.analysis.compare import Table, goal_of, hashable, short_names, tabulate
 from steplog.analysis.plain import strict
 from steplog.analysis.sweep import factors_of
+from steplog.progress.model import shown_total
 from steplog.records.meaning import by_importance, meaning_of
 from steplog.ui.catalog import Catalog
 from steplog.views.run import RunView
@@ -66,7 +67,7 @@ def describe(
             "name": run.name,
             "state": run.state,
             "step": run.step,
-            "total": run.total_steps,
+            "total": shown_total(run.step, run.total_steps),
             "stamp": run.revision,
             "keyset": keysets.setdefault(tuple(run.scalar_keys), len(keysets)),
             "group": groups.get(run.name),

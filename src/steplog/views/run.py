@@ -96,9 +96,8 @@ class RunView:
 
     @property
     def total_steps(self) -> int | None:
-        """The number of steps that were planned, if it is known and the run is not past it."""
-        total = self._stored.total_steps
-        return None if total is None or (self.step or 0) > total else total
+        """The number of steps that were planned, if it is known."""
+        return self._stored.total_steps
 
     @property
     def ranks(self) -> list[int]:

@@ -408,3 +408,55 @@ def test_two_ranks_fit_restore_and_test_in_one_run(tmp_path, monkeypatch, strate
     for rank in (0, 1):
         assert points(run.dir, "epochs", rank=rank) == [(0, 3), (1, 3), (2, 2), (3, 2)]
     assert run.summary["test_x"] == 1
+
+
+@pytest.mark.parametrize(
+    ("stage", "path", "error"),
+    [
+        ("test", "missing.ckpt", FileNotFoundError),
+        ("validate", "best", ValueError),  # before any hook
+        ("fit", "missing.ckpt", FileNotFoundError),
+    ],
+)
+def test_a_stage_that_cannot_start_fails_the_run(tmp_path, stage, path, error):
+    logger = fit(logger_in(tmp_path, name="a"), module(), 2).logger
+    trainer = pl.Trainer(logger=logger, max_epochs=3, **QUIET)
+    with pytest.raises(error):
+        getattr(trainer, stage)(module(), data(1), ckpt_path=path)
+    (run,) = steplog.load(tmp_path)
+    assert (run.state, run.step, points(run.dir, "mark")) == ("failed", 9, marks(10, 0))
+    assert error.__name__ in run.attempts[-1].traceback
+    trainer.test(module(), data(1), verbose=False)
+    assert steplog.load_run(run.dir).state == "finished"
+
+
+def test_a_fold_that_cannot_start_does_not_fail_the_one_before(tmp_path):
+    logger, model = fit(logger_in(tmp_path, name="a"), module(), 1).logger, module()
+    model.prepare_data = lambda: 1 / 0
+    with pytest.raises(ZeroDivisionError):
+        fit(logger, model, 1)
+    assert steplog.load_run(tmp_path / "a").state == "finished"
+
+
+def test_a_test_by_the_same_logger_does_not_finish_a_failed_fit(tmp_path):
+    trainer = saving_last(logger_in(tmp_path, name="a"), 2)
+    with pytest.raises(ZeroDivisionError):
+        trainer.fit(module(stop=(7, lambda: 1 / 0)), data(5))
+    trainer.test(module(), data(1), verbose=False)
+    run = steplog.load_run(tmp_path / "a")
+    assert (run.state, run.summary["test_mark"]) == ("failed", 0)
+    fit(trainer.logger, module(), 2, ckpt=run.dir / "checkpoints/last.ckpt")
+    assert steplog.load_run(run.dir).state == "finished"
+
+
+@pytest.mark.parametrize("how", ["same trainer", "epoch's checkpoint", "batch's checkpoint"])
+@pytest.mark.parametrize("batches", [2, 7])
+def test_the_total_counts_the_steps_on_an_earlier_loader(tmp_path, how, batches):
+    every = 5 if how == "batch's checkpoint" else None
+    trainer, path = fit(logger_in(tmp_path, name="a"), module(), 2, every=every), None
+    if how != "same trainer":
+        trainer, path = saving_last(logger_in(tmp_path), 4), tmp_path / "a/checkpoints/step=10.ckpt"
+    trainer.fit_loop.max_epochs = 4
+    trainer.fit(module(), data(batches), ckpt_path=path)
+    (run,) = steplog.load(tmp_path)
+    assert run.total_steps == run.step + 1 == trainer.global_step > 10

@@ -1,8 +1,10 @@
 import math
 
+import preloaded
 import pytest
-from support import points
+from support import ROOT, points
 from trainings import TEXT, transformers_trainer
+from transformers import TrainerCallback
 
 import steplog
 from steplog.integrations.transformers import SteplogCallback
@@ -71,3 +73,79 @@ def test_a_hidden_nan_loss_is_caught_by_the_gradient_norm(tmp_path, warnings):
         (1, "the gradient norm is nan")
     ]
     assert sum("logging_nan_inf_filter" in text for text in warnings()) == 1
+
+
+class AtStep(TrainerCallback):
+    def __init__(self, step, action):
+        self.step, self.action = step, action
+
+    def on_step_end(self, args, state, control, **kwargs):
+        if state.global_step == self.step:
+            self.action()
+
+
+def states(folder):
+    return [run.state for run in sorted(steplog.load(folder / "runs"), key=lambda run: run.name)]
+
+
+def named(folder, *others, **changes):
+    callback = SteplogCallback(folder / "runs", "a", system=False)
+    return transformers_trainer(folder, callback, *others, **{"max_steps": 2} | changes)
+
+
+@pytest.mark.parametrize("steps", [2, 4], ids=["at its last step", "earlier"])
+def test_a_pruned_trial_is_interrupted_also_after_an_evaluation(tmp_path, steps):
+    def prune():  # the Trainer's two statements for that, which need Optuna to be reached
+        search.callback_handler.on_train_end(search.args, search.state, search.control)
+        raise InterruptedError
+
+    search = named(tmp_path, max_steps=steps, save_strategy="no")
+    search.train(trial={"learning_rate": 0.1})
+    search.add_callback(AtStep(2, prune))
+    with pytest.raises(InterruptedError):
+        search.train(trial={"learning_rate": 0.2})
+    assert states(tmp_path) == ["finished", "interrupted"]
+    assert "pruned" in steplog.load_run(tmp_path / "runs/a-2").attempts[-1].traceback
+    search.evaluate()
+    assert states(tmp_path) == ["finished", "interrupted"]
+
+
+def test_a_caught_crash_ends_its_run_when_the_next_training_begins(tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        named(tmp_path, AtStep(1, lambda: 1 / 0)).train()
+    named(tmp_path).train()
+    assert states(tmp_path) == ["interrupted", "finished"]
+
+
+def test_a_second_callback_or_a_training_inside_another_interrupts_nothing(tmp_path):
+    second = SteplogCallback(tmp_path / "runs", "b", system=False)
+    named(tmp_path, second, AtStep(1, lambda: named(tmp_path).train())).train()
+    attempts = [[each.state for each in run.attempts] for run in steplog.load(tmp_path / "runs")]
+    assert attempts == [["finished"]] * 3
+
+
+@pytest.mark.parametrize(
+    ("ending", "state"),
+    [
+        (
+            "with contextlib.suppress(ZeroDivisionError): crash_in('on_step_end').train()",
+            "interrupted",
+        ),
+        ("crash_in('on_step_end').train()", "failed"),
+        ("crash_in('on_prediction_step').evaluate()", "failed"),
+    ],
+)
+def test_a_crash_is_not_finished_when_the_process_ends(tmp_path, ending, state):
+    (tmp_path / "train.py").write_text(f"""
+import contextlib, pathlib, trainings, transformers
+from steplog.integrations.transformers import SteplogCallback
+
+def crash_in(hook):
+    crash, ours = transformers.TrainerCallback(), SteplogCallback(system=False)
+    setattr(crash, hook, lambda *args, **kwargs: 1 / 0)
+    return trainings.transformers_trainer(pathlib.Path(), ours, crash)
+
+{ending}
+""")
+    preloaded.start(tmp_path / "train.py", cwd=tmp_path, path=[ROOT / "tests"]).join()
+    assert states(tmp_path) == [state]

@@ -25,7 +25,7 @@ from steplog.monitors.model import unwrapped
 from steplog.records.errors import SteplogError
 from steplog.records.types import MetricRecord
 from steplog.records.warnings import Warnings
-from steplog.run import arguments
+from steplog.run import arguments, exits
 from steplog.run.run import Run
 from steplog.run.start import init
 
@@ -75,6 +75,8 @@ class LazyRun:
 
     opened: Run | None = None
     """The run, if it is open now."""
+    _training_state = "finished"
+    """How the last training ended. An evaluation after it cannot make the run any more finished."""
 
     def __init__(
         self, dir: str | os.PathLike[str], name: str | None, options: dict[str, Any]
@@ -228,13 +230,36 @@ class LazyRun:
             run.watch(model, every)
         return run
 
-    def close(self, state: str | None = None) -> None:
-        """End the attempt, if one is open."""
+    def close(self, state: str | None = None, error: BaseException | None = None) -> None:
+        """End the attempt, if one is open: in `state`, or else as `error` ends a `with` block."""
         run = self.opened
-        if run is not None and (run.is_main or self._options.get("ranks") == "all"):
-            self._models_trained = self._trained
-            self.opened, self._kept, self._early_configs = None, None, []
+        if run is None or not (run.is_main or self._options.get("ranks") == "all"):
+            return
+        if self._trained and self._kept is None:
+            self._training_state = state or exits.state_after(error)
+        elif state == "finished":
+            state = self._training_state
+        self._models_trained = self._trained
+        self.opened, self._kept, self._early_configs = None, None, []
+        if state is None and error is not None:
+            run.__exit__(type(error), error, error.__traceback__)
+        else:
             run.close(state=state)
+
+    def interrupt(self, reason: str) -> None:
+        """End the attempt as interrupted, where the framework shows no exception to explain it."""
+        try:
+            raise SteplogError(reason)
+        except SteplogError:  # `Run.close` records the exception that is being handled
+            self.close("interrupted")
+
+    def reopen_if_finished(self) -> None:
+        """Begin an attempt for a failure that came before its stage could open the run."""
+        if self.opened is None and self.run_id and self._name:
+            with contextlib.suppress(OSError, SteplogError):  # the failure itself must be raised
+                found = _find_run(self.parent, self.checkpoint_state())
+                if found and found[1].state == "finished":
+                    self.open()
 
     def close_unused(self) -> None:
         """End an attempt that was opened too early. What it watches is watched in the next."""
@@ -253,7 +278,7 @@ class LazyRun:
             self._configs = self._early_configs + self._configs
         self.close_unused()
         self.opened = self._name = self._id = self._writer = self._kept = None
-        self._trained, self._early_configs = False, []
+        self._trained, self._early_configs, self._training_state = False, [], "finished"
 
     # What waits for the run, and is carried over to another
 

@@ -1,10 +1,13 @@
 """steplog for the Transformers `Trainer`."""
 
 import math
-from typing import Any
+import threading
+import traceback
+from typing import Any, ClassVar
 
-from steplog.integrations.base import CHECKPOINT_KEY, Integration
+from steplog.integrations.base import CHECKPOINT_KEY, Integration, LazyRun
 from steplog.records.errors import require
+from steplog.run import exits
 
 __all__ = ["SteplogCallback"]
 
@@ -20,11 +23,11 @@ class SteplogCallback(Integration, _TrainerCallback):  # type: ignore[misc]
     _training = _alerted = False
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        if self._training:  # the Trainer has no hook for an exception
-            self._lazy_run.close("interrupted")
+        _Training.end_abandoned(self._lazy_run, state)
         self._training, self._alerted = True, False
         saved = state.stateful_callbacks.get(CHECKPOINT_KEY) if state.global_step > 0 else None
         run = self._lazy_run.begin_training(saved, state.global_step)
+        _Training(self._lazy_run, state)
         if state.max_steps > 0:
             run.expect(state.max_steps)
         run.log_config(_config(args, state, kwargs.get("model")))
@@ -47,6 +50,10 @@ class SteplogCallback(Integration, _TrainerCallback):  # type: ignore[misc]
             self._alerted = True
             self.run.alert(f"the gradient norm is {norm}")
 
+    def on_prediction_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if not self._training:  # so that an evaluation that ends the process fails the run
+            self._lazy_run.open_for_evaluation()
+
     def on_predict(self, args: Any, state: Any, control: Any, metrics: Any, **kwargs: Any) -> None:
         self._log(metrics, state)
         self.on_evaluate(args, state, control)
@@ -57,7 +64,12 @@ class SteplogCallback(Integration, _TrainerCallback):  # type: ignore[misc]
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._training = False
-        self._lazy_run.close("finished")
+        _Training.forget(self._lazy_run)
+        # A search also calls this hook before it prunes a trial, which then has logged no totals.
+        if state.is_hyper_param_search and not any("train_runtime" in r for r in state.log_history):
+            self._lazy_run.interrupt("the trial was pruned")
+        else:
+            self._lazy_run.close("finished")
 
     def _log(self, logs: dict[str, Any], state: Any) -> None:
         kind, values = "train", dict(logs)
@@ -78,6 +90,44 @@ class SteplogCallback(Integration, _TrainerCallback):  # type: ignore[misc]
             history = self._lazy_run.open_for_evaluation()
             # A Trainer that has not trained is at step 0.
             self.run.log_aside(values, step or history.next_step, kind=kind)
+
+
+class _Training:
+    """One that has begun and not ended. The Trainer has no hook for an exception.
+
+    So one that the program caught shows only when another training begins, or the process ends.
+    """
+
+    _open: ClassVar[dict[LazyRun, "_Training"]] = {}
+
+    def __init__(self, lazy_run: LazyRun, state: Any) -> None:
+        self.lazy_run, self.state, self.thread = lazy_run, state, threading.current_thread()
+        self._open[lazy_run] = self
+        exits.watch(self)  # later than the run, so it is closed before the run is
+
+    @classmethod
+    def forget(cls, lazy_run: LazyRun) -> None:
+        if training := cls._open.pop(lazy_run, None):
+            exits.forget(training)
+
+    @classmethod
+    def end_abandoned(cls, lazy_run: LazyRun, state: Any) -> None:
+        """A training begins. Earlier ones of its thread are over, unless it runs inside them."""
+        calls = [frame.f_code.co_name for frame, _ in traceback.walk_stack(None)]
+        thread = threading.current_thread() if calls.count("_inner_training_loop") == 1 else None
+        for each in cls._open.copy().values():
+            if each.lazy_run is lazy_run or (each.thread is thread and each.state is not state):
+                each.close(None)
+
+    def close(self, error: BaseException | None) -> None:
+        self.forget(self.lazy_run)
+        if exits.state_after(error) == "finished":
+            self.lazy_run.interrupt(
+                "the training was left early, as by an exception that was caught"
+            )
+
+    def disown(self) -> None:
+        self._open.clear()
 
 
 def _config(args: Any, state: Any, model: Any) -> dict[str, Any]:

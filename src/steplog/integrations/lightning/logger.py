@@ -6,17 +6,19 @@ and kind each record has.
 
 import contextlib
 import inspect
-import math
 import multiprocessing.context
 import operator
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from types import FrameType
 from typing import Any
 
 from steplog import moved
 from steplog.integrations.base import CHECKPOINT_KEY, Integration, LazyRun, visible_records
 from steplog.integrations.lightning.bases import bases
+from steplog.integrations.lightning.position import Plan, known_count
 from steplog.journal import files
 from steplog.records.names import series_name
 from steplog.records.plain import clean_text
@@ -101,6 +103,9 @@ class SteplogLogger(Integration, *bases("loggers.Logger")):  # type: ignore[misc
 
     def finalize(self, status: str) -> None:
         """End the attempt. Logging again begins another."""
+        handler = _lightning_frame("_call_and_handle_interrupt", depth=3)
+        if status == "failed" and handler and "trainer" in handler.f_locals:
+            self._callback.note_failure(handler.f_locals["trainer"], sys.exc_info()[1])
         self._callback.finalize(status)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -118,7 +123,7 @@ class LoggerCallback(*bases("Callback")):  # type: ignore[misc]
         self._lazy_run, self._steps = lazy_run, steps or Steps()
         self.attached = False
         """Whether a Trainer is running. All that follows is about its stage."""
-        self._fitting = self._is_open = False
+        self._fitting = self._is_open = self._total_is_due = False
         self._weights_step: int | None = None  # outside a fit, how far they were trained, if known
         self._evaluation: _Evaluation | None = None  # it lasts until the next training batch
         self._error: BaseException | None = None
@@ -152,6 +157,13 @@ class LoggerCallback(*bases("Callback")):  # type: ignore[misc]
                 self._begin_training()
             self._open(trainer)
 
+    def note_failure(self, trainer: Any, error: BaseException | None) -> None:
+        """A stage has raised, perhaps before it opened the run or came to any callback."""
+        self._error = error
+        new_training = trainer.state.fn == "fit" and not (self.attached or _logger_step(trainer))
+        if trainer.global_rank == self._lazy_run.main_rank and not new_training:
+            self._lazy_run.reopen_if_finished()
+
     def finalize(self, status: str) -> None:
         """End the attempt in the state that Lightning's status and the exception give."""
         lazy_run, error = self._lazy_run, self._error
@@ -166,8 +178,8 @@ class LoggerCallback(*bases("Callback")):  # type: ignore[misc]
             lazy_run.open()
         if type(error).__name__ == "SIGTERMException":
             lazy_run.close("preempted")
-        else:  # an exception is still being handled here, and `close` finds it
-            lazy_run.close(None if error else _STATES.get(status))
+        else:
+            lazy_run.close(None if error else _STATES.get(status), error)
 
     def _begin_training(self) -> None:
         if self._lazy_run.trained:  # the logger is used again, for another training
@@ -223,15 +235,13 @@ class LoggerCallback(*bases("Callback")):  # type: ignore[misc]
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         self._ensure_open(trainer)
-        batches = trainer.num_training_batches / trainer.accumulate_grad_batches
-        epochs = trainer.max_epochs if trainer.max_epochs and trainer.max_epochs > 0 else math.inf
-        total = math.ceil(batches) * epochs if 0 < batches < math.inf else math.inf
-        if trainer.max_steps > 0:  # with several optimizers, this is not in the logger's steps
-            total = min(total, trainer.max_steps) if len(trainer.optimizers) <= 1 else math.inf
-        if total < math.inf:
-            self._lazy_run.open().expect(int(total))
+        self._total_is_due = True  # after a restore, only the first batch tells where the fit is
 
-    def on_train_batch_start(self, trainer: Any, module: Any, *args: Any) -> None:
+    def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, index: int) -> None:
+        if self._total_is_due:
+            self._total_is_due = False
+            if total := _total_steps(trainer, index):
+                self._lazy_run.open().expect(total)
         # A checkpoint at the end of this batch is saved before the batch's record is logged.
         self._steps.highest = max(self._steps.highest, _logger_step(trainer))
         self._evaluation = None
@@ -373,10 +383,19 @@ def _logger_step(trainer: Any) -> int:
     return int(trainer.fit_loop.epoch_loop.on_save_checkpoint()["_batches_that_stepped"])
 
 
-def _lightning_frame(function: str, depth: int) -> FrameType | None:
-    """The frame of this function of Lightning's, if within `depth` calls it reads a property.
+def _total_steps(trainer: Any, batches_done: int) -> int | None:
+    """The logger's steps so far, which may have been on other data, and those that are left."""
+    allowed = trainer.max_steps - trainer.global_step if trainer.max_steps >= 0 else None
+    if allowed is not None and len(trainer.optimizers) > 1:  # it is not in the logger's steps
+        return None
+    plan = Plan.of(trainer, batches_done, known_count(trainer.num_training_batches))
+    return replace(plan, steps=_logger_step(trainer), steps_allowed=allowed).total_steps
 
-    No public hook serves for the two things that this is used for:
+
+def _lightning_frame(function: str, depth: int) -> FrameType | None:
+    """The frame of this function of Lightning's, if within `depth` calls it uses the logger.
+
+    No public hook serves for the things that this is used for:
 
     - The Trainer, before a checkpoint is loaded. Only callbacks see checkpoints, so the logger
       must add one. `log_graph` leads to the Trainer only after the load, and not at all with
@@ -384,6 +403,7 @@ def _lightning_frame(function: str, depth: int) -> FrameType | None:
       every Trainer in the environment, and to none where steplog is only on the path.
     - That `ckpt_path="last"` is being looked up. Lightning does so before it calls any hook, by
       reading `name`, which must stay the run's own for everybody else.
+    - The Trainer whose stage failed before that callback was added, or in a spawned process.
     """
     frame = inspect.currentframe()
     for _ in range(1 + depth):

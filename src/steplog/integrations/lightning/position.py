@@ -140,7 +140,7 @@ class Position:
         number = trainer.current_epoch
         epoch = Loop("train", number, f"epoch {number}", self._clock, self._window)
         epoch.done = done
-        self._observe(self._replan(trainer, epoch, _known(trainer.num_training_batches)))
+        self._observe(self._replan(trainer, epoch, known_count(trainer.num_training_batches)))
         self.epoch = epoch
         return epoch
 
@@ -148,7 +148,7 @@ class Position:
         epoch.advance(done)
         if trainer.is_last_batch:
             self._length_seen = done
-        length = done if trainer.is_last_batch else _known(trainer.num_training_batches)
+        length = done if trainer.is_last_batch else known_count(trainer.num_training_batches)
         self._by_step.observe(self._clock(), self._replan(trainer, epoch, length).steps)
 
     def close_epoch(self, *, last: bool) -> None:
@@ -161,7 +161,7 @@ class Position:
     def open_evaluation(self, kind: Kind, index: int, lengths: list[float], done: int) -> Loop:
         label = f"{kind} {index}" if len(lengths) > 1 else kind
         loop = Loop(kind, index, label, self._clock, self._window)
-        loop.total = _known(lengths[index])
+        loop.total = known_count(lengths[index])
         loop.start(done)
         self.evaluation = loop
         return loop
@@ -180,6 +180,6 @@ class Position:
         return plan
 
 
-def _known(batches: float) -> int | None:
+def known_count(batches: float) -> int | None:
     """Lightning's count of batches, which is infinite for unsized data."""
     return int(batches) if math.isfinite(batches) else None

@@ -460,3 +460,47 @@ def test_the_total_counts_the_steps_on_an_earlier_loader(tmp_path, how, batches)
     trainer.fit(module(), data(batches), ckpt_path=path)
     (run,) = steplog.load(tmp_path)
     assert run.total_steps == run.step + 1 == trainer.global_step > 10
+
+
+@pytest.mark.parametrize("how", ["tuner", "callback"])
+def test_the_config_has_the_tuned_values_at_all_times(tmp_path, how):
+    class Data(pl.LightningDataModule):
+        def __init__(self, batch_size=1):
+            super().__init__()
+            self.save_hyperparameters()
+
+        def train_dataloader(self):
+            return torch.utils.data.DataLoader(torch.ones(32, 1), self.hparams.batch_size)
+
+        val_dataloader = train_dataloader
+
+    model, source = module(), Data()
+    trainer = saving_last(logger_in(tmp_path, name="a"), 1)
+    if how == "tuner":
+        Tuner(trainer).scale_batch_size(model, datamodule=source, max_trials=1)
+        Tuner(trainer).lr_find(model, datamodule=source, num_training=15, max_lr=0.01)
+    else:
+        trainer.callbacks.append(pl.callbacks.LearningRateFinder(1e-8, 0.01, 15))
+    trainer.fit(model, datamodule=source)
+    tuned = {"lr": model.hparams.lr, "batch_size": source.hparams.batch_size}
+    assert (tuned["lr"] < 0.1, tuned["batch_size"] > 1) == (True, how == "tuner")
+    trainer.test(model, data(1), verbose=False)
+    another = pl.Trainer(logger=logger_in(tmp_path), **QUIET)
+    another.test(module(), data(1), ckpt_path=tmp_path / "a/checkpoints/last.ckpt", verbose=False)
+    restored = saving_last(logger_in(tmp_path, name="a"), 2)
+    restored.fit(module(), data(1), ckpt_path="last")
+    (run,) = steplog.load(tmp_path)
+    assert run.config == tuned
+    assert all(line["config"] == tuned for line in lines(run.dir) if line["type"] == "config")
+
+
+def test_the_metrics_beside_hyperparameters_are_kept_and_move_no_step(tmp_path):
+    logger, model = logger_in(tmp_path, name="a"), module()
+    logger.log_hyperparams({"depth": 2}, 0.5)
+    model.on_train_start = lambda: logger.log_hyperparams({}, metrics={"best_score": 0.0})
+    fit(logger, model, 1)
+    logger.log_hyperparams({"width": 8, "lr": 3}, {"best_score": torch.tensor(0.75)})
+    (run,) = steplog.load(tmp_path)
+    assert (run.state, run.step, run.config) == ("finished", 4, {"depth": 2, "lr": 3, "width": 8})
+    assert points(run.dir, "best_score") == [(0, 0), (5, 0.75)]
+    assert (points(run.dir, "hp_metric"), points(run.dir, "mark")) == ([(0, 0.5)], marks(5, 0))

@@ -149,3 +149,22 @@ def crash_in(hook):
 """)
     preloaded.start(tmp_path / "train.py", cwd=tmp_path, path=[ROOT / "tests"]).join()
     assert states(tmp_path) == [state]
+
+
+@pytest.mark.parametrize("restored", [False, True])
+def test_the_batch_size_that_was_found_is_the_config_of_one_run(tmp_path, restored):
+    def limit_memory(model, arguments, inputs):
+        if model.training and found.state.global_step > 2 * restored:
+            sizes.append(len(inputs["input_ids"]))
+            if found._train_batch_size > 6:
+                raise RuntimeError("CUDA out of memory.")
+
+    if restored:
+        named(tmp_path).train()
+    found, sizes = named(tmp_path, max_steps=5, auto_find_batch_size=True), []
+    found.model.register_forward_pre_hook(limit_memory, with_kwargs=True)
+    found.train(resume_from_checkpoint=restored or None)
+    (run,) = steplog.load(tmp_path / "runs")
+    assert (run.state, sizes[0]) == ("finished", 8)
+    assert run.config["per_device_train_batch_size"] == max(sizes[-2:]) < 8
+    assert run.series("loss")["step"].to_list() == [1, 2, 3, 4, 5]

@@ -296,6 +296,21 @@ class LazyRun:
         if not self._trained:
             self._early_configs.append(config)
 
+    def stored_config(self) -> dict[str, Any]:
+        """The config that the run has, without opening it."""
+        settled = self.run_id and self._name
+        return (settled and files.read_json(self.parent / settled / files.CONFIG)) or {}
+
+    def log_results(self, values: Mapping[str, Any], step: Any) -> None:
+        """Log values that are no step of the training, by default where that has got to."""
+        if self.trained and self.opened is None:
+            history = self.open_for_evaluation()
+            self.open().log_aside(values, history.next_step if step is None else step)
+            self.close("finished")
+        else:
+            run = self.open()
+            run.log_aside(values, (run.step or 0) if step is None else step)
+
     def watch(self, model: Any, every: int) -> None:
         """Watch a model now, if the run is open, and in each later attempt."""
         self._read_note()
@@ -345,10 +360,15 @@ class LazyRun:
             )
         return None
 
-    def begin_training(self, checkpoint_state: object = None, step: int = 0) -> Run:
-        """Continue the run of a checkpoint that was saved at `step`. Else begin a training."""
+    def begin_training(
+        self, checkpoint_state: object = None, step: int = 0, *, retry: bool = False
+    ) -> Run:
+        """Continue the run of a checkpoint that was saved at `step`. Else begin a training.
+
+        A `retry` is the last training again, so it stays in that run and replaces its points.
+        """
         restored = self.restore(checkpoint_state)
-        if self.trained and not restored:
+        if self.trained and not (restored or retry):
             self.start_afresh()
         run = self.open_for_training()
         self.mark_trained()

@@ -21,16 +21,27 @@ class SteplogCallback(Integration, _TrainerCallback):  # type: ignore[misc]
     """
 
     _training = _alerted = False
+    _tried: tuple[dict[str, Any], int] | None = None
+    """The last training's config as it was given, and the batch size that it tried."""
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        config = _config(args, state, kwargs.get("model"))
+        retry = False
+        if args.auto_find_batch_size:  # it starts again and again, and never tells `args`
+            size = _batch_size(args, state, kwargs.get("train_dataloader"))
+            before, self._tried = self._tried, (config, size)
+            retry = bool(self._training and before and before[0] == config and size < before[1])
+            config = config | {"per_device_train_batch_size": size}
+        if retry:
+            self._lazy_run.interrupt("out of memory; the Trainer tries a smaller batch size")
         _Training.end_abandoned(self._lazy_run, state)
         self._training, self._alerted = True, False
         saved = state.stateful_callbacks.get(CHECKPOINT_KEY) if state.global_step > 0 else None
-        run = self._lazy_run.begin_training(saved, state.global_step)
+        run = self._lazy_run.begin_training(saved, state.global_step, retry=retry)
         _Training(self._lazy_run, state)
         if state.max_steps > 0:
             run.expect(state.max_steps)
-        run.log_config(_config(args, state, kwargs.get("model")))
+        run.log_config(config)
         # This mapping is saved in each checkpoint. As an ExportableState, the callback would be
         # rebuilt from it, and would make the Trainer fail on a checkpoint that was saved without.
         state.stateful_callbacks[CHECKPOINT_KEY] = self._lazy_run.checkpoint_state()
@@ -128,6 +139,12 @@ class _Training:
 
     def disown(self) -> None:
         self._open.clear()
+
+
+def _batch_size(args: Any, state: Any, loader: Any) -> int:
+    """For each device. After a restore `state` has the checkpoint's, so the loader comes first."""
+    size = getattr(getattr(loader, "batch_sampler", None), "batch_size", None)
+    return int((size or state.train_batch_size) // max(1, args.n_gpu))
 
 
 def _config(args: Any, state: Any, model: Any) -> dict[str, Any]:

@@ -21,11 +21,13 @@ from steplog.integrations.lightning.bases import bases
 from steplog.integrations.lightning.position import Plan, known_count
 from steplog.journal import files
 from steplog.records.names import series_name
-from steplog.records.plain import clean_text
+from steplog.records.plain import clean_text, key_text
 from steplog.run.run import Run
 
 _CHECKPOINTS = "checkpoints"
 _AFTER_SAVE = "after_save"
+_TUNED = "tuned"
+_LEARNING_RATES = ("lr", "learning_rate")  # the names that the Tuner looks for
 _STATES = {"success": "finished", "finished": "finished", "failed": "failed"}
 
 
@@ -85,9 +87,20 @@ class SteplogLogger(Integration, *bases("loggers.Logger")):  # type: ignore[misc
         """As `Run.watch`, in each attempt from now on. It does not open the run."""
         self._lazy_run.watch(model, every)
 
-    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
-        """Merge `params` into the run's config."""
+    def log_hyperparams(
+        self, params: Any, metrics: Any = None, step: int | None = None, *args: Any, **kwargs: Any
+    ) -> None:
+        """Merge `params` into the run's config, and log `metrics`. A bare number is `hp_metric`."""
+        own_call = _lightning_frame("_log_hyperparams", depth=4)
+        if own_call and "trainer" in own_call.f_locals and isinstance(params, Mapping):
+            params = self._callback.as_trained(params, own_call.f_locals["trainer"])
         self._lazy_run.log_config(params)
+        if metrics is not None and not isinstance(metrics, Mapping):
+            metrics = {"hp_metric": metrics}
+        if metrics and self._callback.attached:
+            self._callback.write(metrics, step)
+        elif metrics:
+            self._lazy_run.log_results(metrics, step)
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         """Write a record. Its series have the names that were given to `self.log`."""
@@ -123,7 +136,7 @@ class LoggerCallback(*bases("Callback")):  # type: ignore[misc]
         self._lazy_run, self._steps = lazy_run, steps or Steps()
         self.attached = False
         """Whether a Trainer is running. All that follows is about its stage."""
-        self._fitting = self._is_open = self._total_is_due = False
+        self._fitting = self._is_open = self._total_is_due = self._restored = False
         self._weights_step: int | None = None  # outside a fit, how far they were trained, if known
         self._evaluation: _Evaluation | None = None  # it lasts until the next training batch
         self._error: BaseException | None = None
@@ -148,6 +161,7 @@ class LoggerCallback(*bases("Callback")):  # type: ignore[misc]
         trainer.callbacks = [*others, self]
         step = _logger_step(trainer)
         self.attached, self._is_open, self._evaluation = True, False, None
+        self._restored = False
         self._fitting, self._weights_step = trainer.state.fn == "fit", step or None
         savers, own = trainer.checkpoint_callbacks if leads else [], self._checkpoint_folder()
         self._savers = [each for each in savers if getattr(each, "dirpath", "") in (None, own)]
@@ -156,6 +170,38 @@ class LoggerCallback(*bases("Callback")):  # type: ignore[misc]
             if self._fitting and step == 0:
                 self._begin_training()
             self._open(trainer)
+
+    def as_trained(self, initial: Mapping[Any, Any], trainer: Any) -> dict[Any, Any]:
+        """Lightning logs the hyperparameters as they were before any tuning, in every stage."""
+        params, lazy_run = dict(initial), self._lazy_run
+        for holder in (trainer.lightning_module, trainer.datamodule):
+            if holder is not None and getattr(holder, "_log_hyperparams", True):
+                params |= {key: holder.hparams[key] for key in params if key in holder.hparams}
+        if not self.attached:
+            return params
+        if self._fitting:
+            return self._keep_tuned_rates(initial, params)
+        # The module of an evaluation may have been built anew, with the values before tuning.
+        has_steps = self._is_open and lazy_run.open_for_evaluation().step is not None
+        stored = lazy_run.stored_config() if lazy_run.trained or has_steps else {}
+        return {key: value for key, value in params.items() if key_text(key) not in stored}
+
+    def _keep_tuned_rates(
+        self, initial: Mapping[Any, Any], params: dict[Any, Any]
+    ) -> dict[Any, Any]:
+        """A restored optimizer keeps the tuned rate, in a module that has the untuned one."""
+        run = self._lazy_run.opened
+        if run is None or run.journal_dir is None:
+            return params
+        rates = {k: initial[k] for k in _LEARNING_RATES if isinstance(initial.get(k), float)}
+        if self._restored:
+            events = files.read_objects(run.journal_dir / files.EVENTS)
+            tuned = [event["before"] for event in events if event.get("type") == _TUNED]
+            kept = {key for key in rates if any(each.get(key) == rates[key] for each in tuned)}
+            return {key: value for key, value in params.items() if key not in kept}
+        if before := {key: rate for key, rate in rates.items() if rate != params[key]}:
+            run.log_event(_TUNED, before=before)
+        return params
 
     def note_failure(self, trainer: Any, error: BaseException | None) -> None:
         """A stage has raised, perhaps before it opened the run or came to any callback."""
@@ -228,6 +274,7 @@ class LoggerCallback(*bases("Callback")):  # type: ignore[misc]
         if state and self._fitting:
             self._steps = Steps(state["step"], state["apart"])
             self._steps.rewind(self._lazy_run.open())
+            self._restored = True
         elif state:
             self._weights_step = state["step"] + 1  # Lightning restores its step only for a fit
             if self.run_id != before:
@@ -404,6 +451,7 @@ def _lightning_frame(function: str, depth: int) -> FrameType | None:
     - That `ckpt_path="last"` is being looked up. Lightning does so before it calls any hook, by
       reading `name`, which must stay the run's own for everybody else.
     - The Trainer whose stage failed before that callback was added, or in a spawned process.
+    - That hyperparameters come from Lightning, and not from a user who means those very values.
     """
     frame = inspect.currentframe()
     for _ in range(1 + depth):

@@ -15,8 +15,9 @@ import pytest
 import torch
 from fits import MODELS, PACKAGES, Model, Sized, console, print_to, quiet, spawning, trainer
 from lightning.fabric.utilities import AttributeDict
+from lightning.fabric.utilities.logger import _flatten_dict
 from omegaconf import OmegaConf
-from support import python
+from support import points, python
 
 from steplog.compat import DLLogger, DLLoggerParams, MyTQDMProgressBar, dllogger, write_queue
 
@@ -161,3 +162,20 @@ def test_without_lightning_only_its_drop_ins_fail_and_say_how_to_install(tmp_pat
     result = python(script, tmp_path)
     message = "the Lightning integration needs the lightning extra (lightning is not installed)"
     assert result.stdout.count(message) == 4, result.stderr
+
+
+def test_lists_of_dicts_are_flattened_as_lightning_does(logger, file):
+    config = {"sets": [{"a": 1, "b": [{"c": 2}]}, {"a": 3}], "mixed": [{"a": 1}, 2], "n": [1, 2]}
+    logger.log_hyperparams(config)
+    logger.save()
+    assert records(file) == [("PARAMETER", _flatten_dict(config))]
+    assert records(file)[0][1]["sets/0/b/0/c"] == 2
+
+
+def test_a_record_without_metrics_is_written_and_reads(logger, file):
+    logger.log_hyperparams({})
+    logger.log_metrics({}, 3)
+    logger.log_metrics({"x": 1}, 4)
+    logger.save()
+    assert records(file) == [("PARAMETER", {}), (3, {}), (4, {"x": 1})]
+    assert points(file, "x") == [(4, 1)]

@@ -11,8 +11,9 @@ import PIL.Image
 import pytest
 import torch
 import wandb
+from omegaconf import OmegaConf
 from stores import Offline, accumulated, scalars
-from support import python
+from support import points, python
 from torch.utils.tensorboard import SummaryWriter
 
 from steplog import compat
@@ -274,3 +275,47 @@ def test_rank0_is_judged_at_the_call_and_keeps_the_result(monkeypatch):
 def test_gpu_info():
     expected = "compute capability" if torch.cuda.is_available() else "CUDA is not available"
     assert expected in compat.get_gpu_info()
+
+
+def test_config_summary_is_sorted_unresolved_yaml_without_secrets():
+    token = "hf_" + "aB3" * 12
+    config = {"z": "${a.lr}", "a": {"lr": 0.1, "todo": "???", "SSH_Key": "k"}, "keys": 3}
+    config |= {"sets": [{"password": "abc", "from": f"${{oc.env:SOURCE,{token}}}"}], "note": token}
+    assert compat.config_summary(OmegaConf.create(config)).splitlines() == [
+        *("a:", "  SSH_Key: <redacted>", "  lr: 0.1", "  todo: ???", "keys: 3", "note: <redacted>"),
+        *("sets:", "- from: ${oc.env:SOURCE,[redacted]}", "  password: <redacted>", "z: ${a.lr}"),
+    ]
+
+
+@pytest.mark.parametrize("steps", [[], [5, 6]])
+def test_wandb_gets_no_row_but_those_that_were_logged(tmp_path, steps):
+    logger = compat.WandBLogger(dir=tmp_path)
+    for step in steps:
+        logger.log_scalar("a", 1, step)
+    logger.close()
+    assert [row["_step"] for row in Offline(tmp_path).rows] == steps
+
+
+def test_a_chdir_moves_no_drop_ins_files(tmp_path, monkeypatch):
+    for name in ("first", "later"):
+        (tmp_path / name).mkdir()
+    monkeypatch.chdir(tmp_path / "first")
+    monkeypatch.setenv("TENSORBOARD_LOG_PATH", "platform")
+    metrics, both = compat.MetricsLogger("metrics"), compat.TBWriter("fallback")
+    loggers = [compat.TensorBoardLogger("board"), compat.WandBLogger(dir="wb")]
+    dllogger = compat.DLLogger(False, False, "dllogger.json")
+    monkeypatch.chdir(tmp_path / "later")
+    metrics.log_train(1, x=2)
+    metrics.write_config_json()
+    both.add_scalar("x", 2, 1)
+    dllogger.log_metrics({"x": 2}, 1)
+    dllogger.finalize("success")
+    for logger in loggers:
+        logger.log({"x": 2, "picture": wandb.Image(np.eye(2))}, 1)
+    for each in (metrics, both, *loggers):
+        each.close()
+    assert list((tmp_path / "later").iterdir()) == []
+    for folder in ("platform", "fallback", "board"):
+        assert scalars(tmp_path / "first" / folder, "x") == [(1, 2)]
+    assert Offline(tmp_path / "first/wb").points("x") == [(1, 2)]
+    assert points(metrics.run_dir, "x") == points(tmp_path / "first/dllogger.json", "x") == [(1, 2)]

@@ -2,11 +2,13 @@ import math
 import pickle
 import random
 import re
+import time
 from argparse import Namespace
 from datetime import datetime
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from stores import scalars
@@ -183,3 +185,23 @@ def test_it_writes_on_any_rank_and_pickles(tmp_path, monkeypatch):
         logger.log_train(0, x=1)
         pickle.loads(pickle.dumps(logger)).log_train(1, x=1)
     assert len(lines(logger.run_dir)) == 1
+
+
+def test_nan_in_a_config_is_null(logger):
+    fields = {"best": math.nan, "clip": {"at": [np.float32("inf"), 1]}, "word": "nan"}
+    logger.log_config(**fields, weights=torch.tensor([math.nan, 2]))
+    expected = {"best": None, "clip": {"at": [None, 1]}, "word": "nan"}
+    assert own(logger).items() >= (expected | {"weights": [None, 2]}).items()
+    assert strict_json(logger.write_config_json(**fields).read_text()).items() >= expected.items()
+
+
+def test_cpu_percent_is_the_machines_summed_over_cores(tmp_path, monkeypatch):
+    idle = psutil.cpu_times()._make([0] * len(psutil.cpu_times()))
+    now = [time.monotonic()]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(psutil, "cpu_times", lambda: idle._replace(user=3 * now[0], idle=now[0]))
+    with compat.MetricsLogger(tmp_path) as logger:
+        now[0] += 2
+        logger.log_train(0)
+        monkeypatch.undo()
+    assert lines(logger.run_dir)[0]["mem/cpu_percent"] == 75 * psutil.cpu_count()

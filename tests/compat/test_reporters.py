@@ -73,20 +73,20 @@ def test_the_emoji_blocks(printed, warnings):
     lines = [re.sub(r"\d\d-\d\d \d\d:\d\d:\d\d", "NOW", line) for line in printed()]
     metrics = ["📌 b: 1.0", "📌 train/loss: 0.123046875"]
     assert lines[6:12] == [
-        *("📝 [FIT] Exp: wide...", "🚀 Ep 0: 40% <= [3/10]", "⌛️ Time: NOW | Ep Rest: 4m 30s"),
+        *("📝 [FIT] Exp: wide...", "🚀 Ep 0: 50% <= [4/10]", "⌛️ Time: NOW | Ep Rest: 3m 45s"),
         *(*metrics, ""),
     ]
     assert lines[24:32] == [
         *(">> >> >> >>", "📝 [FIT] Exp: wide", "✅ Ep 0 finished!", "⌛️ Time: NOW | Rest: 7m 30s"),
         *(*metrics, "<< << << <<", ""),
     ]
-    assert [line[-6:] for line in printed("🚀 Ep 1")] == ["[0/10]", "[3/10]", "[7/10]", "[9/10]"]
+    assert [line[-6:] for line in printed("🚀 Ep 1")] == ["[0/10]", "[4/10]", "[8/10]", "[9/10]"]
     assert warnings() == []
 
 
 def test_epoch_blocks_have_their_own_interval_and_a_missing_name_warns(printed, warnings):
-    fit(EmojiProgressReporter(refresh_rate_batch=None, refresh_rate_epoch=3), 2, max_epochs=7)
-    assert printed("✅") == [f"✅ Ep {epoch} finished!" for epoch in (0, 2, 5, 6)]
+    fit(EmojiProgressReporter(refresh_rate_batch=None, refresh_rate_epoch=3), 2, max_epochs=8)
+    assert printed("✅") == [f"✅ Ep {epoch} finished!" for epoch in (0, 3, 6, 7)]
     assert printed("🚀") == []
     (warning,) = warnings()
     assert "exp_name" in warning
@@ -104,11 +104,11 @@ def test_speed_covers_five_batches_and_no_validation(printed):
 
 @pytest.mark.parametrize("cls", [MyTQDMProgressBar, ProgressReporter])
 def test_names_and_numbers(printed, cls, tmp_path):
-    metrics = {"train/loss": -0.512, "val/loss": 1234.5, "loss": 0.5, "opt/lr": 1e-4}
+    metrics = {"train/loss": -0.512, "aux/loss": 1234.5, "loss": 0.5, "opt/lr": 1e-4}
     fit(cls(), 1, model=Model(metrics=metrics), logger=True, default_root_dir=tmp_path)
     (line,) = [line for line in printed() if "100%" in line]
     shown = line.partition("it/s]")[2].strip("[ ]")
-    assert shown == "loss=0.5, lr=0.0001, train/loss=-0.512, val/loss=1.23e+03"
+    assert shown == "aux/loss=1.23e+03, loss=0.5, lr=0.0001, train/loss=-0.512"
 
 
 @pytest.mark.parametrize(
@@ -321,3 +321,45 @@ def test_validation_test_and_predict_have_bars(printed):
 def test_a_refresh_rate_of_0_shows_nothing(printed):
     fit(MyTQDMProgressBar(refresh_rate=0), 2)
     assert printed() == []
+
+
+def test_validation_metrics_stay_off_the_training_lines(printed):
+    model = Model(
+        metrics={"train/loss": 0.5, "both": 1.0},
+        val_metrics={"val/loss": 2.0, "accuracy": 3.0, "both": 4.0},
+        epoch_metrics={"eval_by_hand": 5.0},
+    )
+    fit(ProgressReporter(1), 2, 1, model=model, max_epochs=3, num_sanity_val_steps=1)
+    assert [line.partition("it/s]")[2] for line in printed("[Train]")] == ["[both=1, loss=0.5]"] * 3
+
+
+def test_the_bar_keeps_training_and_validation_loss_apart(printed):
+    model = Model(metrics={"train/loss": 0.5}, val_metrics={"val/loss": 2.0})
+    fit(MyTQDMProgressBar(), 1, 1, model=model)
+    assert printed("Epoch 0: 100%")[-1].endswith("train/loss=0.5, val/loss=2")
+
+
+def test_every_prompt_can_be_restyled(printed):
+    lines, blocks = ProgressReporter(), EmojiProgressReporter()
+    lines.start_prompt, lines.finish_prompt = "<start>", "<done>"
+    for name in ("title", "prog", "timer", "metric", "finish"):
+        setattr(blocks, f"{name}_prompt", f"<{name}>")
+    for reporter in (lines, blocks):
+        fit(reporter, 1)
+    assert [re.match(r"<\w+> ?\W?\w+", line)[0] for line in printed("<") if line[1] != "<"] == [
+        *("<start>[FIT", "<done>[FIT"),
+        *("<title> [FIT", "<prog> Ep", "<timer> Time", "<metric> loss"),
+        *("<title> [FIT", "<finish> Ep", "<timer> Time", "<metric> loss"),
+    ]
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_the_bar_is_a_tqdm_bar_that_never_draws_with_tqdm(capsys, package):
+    bar = MyTQDMProgressBar(refresh_rate=2)
+    assert isinstance(bar, PACKAGES[package].callbacks.TQDMProgressBar)
+    bar.train_progress_bar.set_description("as code that finds such a bar does")
+    fitter = fit(bar, 2, 1, package=package, num_sanity_val_steps=1)
+    fitter.test(fitter.lightning_module, Sized(1), verbose=False)
+    fitter.predict(fitter.lightning_module, Sized(1))
+    assert "\r" not in "".join(capsys.readouterr())
+    assert pickle.loads(pickle.dumps(bar)).refresh_rate == 2

@@ -72,14 +72,14 @@ class DLLogger(*bases("loggers.Logger")):  # type: ignore[misc]
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         """Log a config, flattened and without its secrets, at the step "PARAMETER"."""
-        if on_rank0():
-            self._log(PARAMETER, dict(leaves(Redactor().tree(self._fields(params)))))
+        if on_rank0() and (fields := self._fields(params)) is not None:
+            self._log(PARAMETER, dict(leaves(_numbered(Redactor().tree(fields)))))
 
     def log_metrics(self, metrics: Mapping[str, Any], step: Any = None) -> None:
         """Log one record. No step is written as `[]`."""
-        if on_rank0():
+        if on_rank0() and (fields := self._fields(metrics)) is not None:
             plain = [] if step is None else _Data(self._warn).convert(step, "the step")
-            self._log(tuple(plain) if isinstance(step, tuple) else plain, self._fields(metrics))
+            self._log(tuple(plain) if isinstance(step, tuple) else plain, fields)
 
     def save(self) -> None:
         """Wait until the records are with the operating system, unless the disk is stuck."""
@@ -99,18 +99,19 @@ class DLLogger(*bases("loggers.Logger")):  # type: ignore[misc]
 
     __setstate__ = moved.renaming(_problems="_warnings", _pump="_queue")
 
-    def _fields(self, source: Any) -> dict[str, Any]:
-        tree = _Data(self._warn).convert(source)
-        if tree is not None and not isinstance(tree, dict):
-            self._warn(f"it logs named values, not a {type(source).__name__}")
-        return tree if isinstance(tree, dict) else {}
+    def _fields(self, source: Any) -> dict[str, Any] | None:
+        tree = _Data(self._warn).convert({} if source is None else source)
+        if isinstance(tree, dict):
+            return tree
+        self._warn(f"it logs named values, not a {type(source).__name__}")
+        return None
 
     def _log(self, step: Any, data: dict[str, Any]) -> None:
         now = time.time()
-        if data and self._stdout:
+        if self._stdout:
             # Not through the queue: a console that is stuck must not hold up the file.
             console.write(console_line(now, step, data, {}), "stdout")
-        if data and self._file:
+        if self._file:
             if not (self._queue and self._queue.is_open):  # a fork leaves its copy closed
                 self._queue = WriteQueue(f"DLLogger's {self._file}", partial(_append, self._file))
             line = log_line(now, now - self._started, step, data).encode()
@@ -118,6 +119,13 @@ class DLLogger(*bases("loggers.Logger")):  # type: ignore[misc]
 
     def _warn(self, message: str) -> None:
         self._warnings.report(message, f"DLLogger: {message}")
+
+
+def _numbered(value: Any) -> Any:
+    """With each list of dicts as a dict by position, so that it is flattened too."""
+    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+        value = {str(position): item for position, item in enumerate(value)}
+    return {k: _numbered(item) for k, item in value.items()} if isinstance(value, dict) else value
 
 
 def _append(path: Path, lines: list[bytes]) -> None:

@@ -13,7 +13,8 @@ from steplog import moved
 from steplog.monitors.gpu import GIB
 from steplog.records.errors import describe, require
 from steplog.records.interrupts import raise_if_from_handler
-from steplog.records.redact import Redactor
+from steplog.records.plain import as_data
+from steplog.records.redact import REDACTED, Redactor
 from steplog.records.warnings import Warnings
 from steplog.run.pylog import ColorFormatter
 from steplog.run.ranks import detect
@@ -22,6 +23,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _RANK_WARNINGS = Warnings()
+_HIDDEN_ENDINGS = ("key", "password", "secret", "token")
 
 
 class ExperimentLogger(ABC):
@@ -146,6 +148,25 @@ def init_python_logging(config: Any, rank: int = 0, base_filename: str = "train"
     logging.config.dictConfig(setup)
     # dictConfig disables the loggers that exist by default, and warnings must not be lost.
     logging.getLogger("steplog").disabled = False
+
+
+def config_summary(config: Any) -> str:
+    """A config as YAML for a log: sorted, with interpolations as written, and without secrets."""
+    omegaconf = require("omegaconf", "hydra")
+    if omegaconf.OmegaConf.is_config(config):
+        config = omegaconf.OmegaConf.to_container(config, resolve=False)
+    tree = _hide_by_name(Redactor().tree(as_data(config)))
+    text: str = require("yaml", "hydra").safe_dump(tree, allow_unicode=True)
+    return text
+
+
+def _hide_by_name(value: Any, name: str = "") -> Any:
+    """Callers count on these names being hidden, even where the value looks harmless."""
+    if value == REDACTED or name.lower().rpartition("_")[2] in _HIDDEN_ENDINGS:
+        return "<redacted>"
+    if isinstance(value, dict):
+        return {key: _hide_by_name(item, key) for key, item in value.items()}
+    return [_hide_by_name(item) for item in value] if isinstance(value, list) else value
 
 
 def get_gpu_info() -> str:

@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
@@ -30,11 +30,11 @@ from steplog.run.threads import Threads
 from steplog.run.writing import Writing
 
 _SAMPLE_LASTS = 1.0
+_FIRST_CPU_SAMPLE = 0.15
 _RESOURCES = {
     "mem/system_rss_gb": "process/rss_gb",
     "mem/system_used_gb": "machine/memory_used_gb",
     "mem/system_total_gb": "machine/memory_total_gb",
-    "mem/cpu_percent": "process/cpu_percent",
 }
 _GPU_RESOURCES = ("mem/gpu_peak_gb", "mem/gpu_reserved_gb", "mem/gpu_current_gb")
 
@@ -163,12 +163,22 @@ class MetricsLogger:
 
     def _captured(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         """A field of the envelope's name is the envelope's, or else moves to `user/`."""
-        config = capture_config(fields, self._redactor, self._warnings)
+        plain = _Config(_left_out(self._warnings)).convert(fields)
+        config = capture_config(plain, self._redactor, self._warnings)
         return {
             f"user/{key}" if key in CONFIG_ENVELOPE else key: value
             for key, value in config.items()
             if key not in CONFIG_ENVELOPE or value != self._origin[key]
         }
+
+
+class _Config(Plain):
+    """As for a run's config, but NaN and the infinities are null."""
+
+    def _convert(self, value: Any, path: str) -> Any:
+        if isinstance(value, Real) and not (isinstance(value, Integral) or math.isfinite(value)):
+            return None
+        return super()._convert(value, path)
 
 
 class _Flat(Plain):
@@ -188,9 +198,13 @@ class _Flat(Plain):
         return super()._convert(value if known or arrays.is_array(value) else str(value), path)
 
 
+def _left_out(warnings: Warnings) -> Callable[[str], None]:
+    return lambda complaint: warnings.report(complaint, f"a value is left out: {complaint}")
+
+
 def _flat_fields(metrics: Mapping[Any, Any], warnings: Warnings) -> dict[str, Any]:
     """JSON fields that collide with no envelope field, with `_nonfinite` if it is needed."""
-    flat = _Flat(lambda complaint: warnings.report(complaint, f"a value is left out: {complaint}"))
+    flat = _Flat(_left_out(warnings))
     flat.nonfinite = {}
     tree = flat.convert(metrics)
     fields, nonfinite = {}, {}
@@ -222,6 +236,11 @@ class _Resources:
                 self._fields |= {
                     ours: round(sample.get(theirs, 0.0), 3) for ours, theirs in _RESOURCES.items()
                 }
+                if (busy := sample.get("machine/cpu_percent")) is None:  # too soon to measure
+                    self._due = time.monotonic() + _FIRST_CPU_SAMPLE
+                    self._fields.setdefault("mem/cpu_percent", 0.0)
+                else:
+                    self._fields["mem/cpu_percent"] = round(busy * (os.cpu_count() or 1), 1)
                 if device is not None:
                     memory = (round(gb, 3) for gb in gpu.allocator_memory(device))
                     self._fields.update(zip(_GPU_RESOURCES, memory, strict=True))

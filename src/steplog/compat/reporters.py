@@ -7,22 +7,24 @@ import re
 import time
 from collections import Counter
 from collections.abc import Mapping
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
+from steplog.integrations.lightning.bases import bases
 from steplog.integrations.lightning.position import Loop
 from steplog.integrations.lightning.progress import ProgressBase
 from steplog.monitors import gpu
 from steplog.progress import console
 from steplog.progress.display import Pace
 from steplog.progress.model import Count
-from steplog.records.errors import printable
+from steplog.records.errors import printable, require
+from steplog.records.meaning import meaning_of
 
 _UNKNOWN = "?"
 _UNNAMED = "Unnamed Experiment"
 _LONGEST = 500
 _ASCII = {"→": "->", "█": "#"}
-_EMOJI = re.compile("[🚀✅📝📌⌛]\ufe0f? ?")
 _LAST_PART = re.compile(r"[^/]*(/dataloader_idx_\d+)?$")
 _BAR = 10
 _LOOPS_IN_FULL = 10
@@ -36,7 +38,24 @@ _EARLY_BATCHES = (5, 10)
 _TAGS = {"sanity": "Val", "val": "Val", "test": "Test", "predict": "Predict"}
 
 
-class MyTQDMProgressBar(ProgressBase):
+class _WithoutTqdm(*bases("callbacks.TQDMProgressBar")):  # type: ignore[misc]
+    """Lightning's class with none of its hooks, and with bars that take calls and draw nothing."""
+
+    refresh_rate, process_position = 1, 0  # Lightning's cannot be set
+
+    def _idle_bar(self) -> Any:
+        return require("tqdm", "lightning").tqdm(disable=True)
+
+    train_progress_bar, val_progress_bar = cached_property(_idle_bar), cached_property(_idle_bar)
+    test_progress_bar, predict_progress_bar = cached_property(_idle_bar), cached_property(_idle_bar)
+
+
+for _hook in dir(_WithoutTqdm):
+    if _hook.startswith("on_") and hasattr(ProgressBase.__base__, _hook):
+        setattr(_WithoutTqdm, _hook, getattr(ProgressBase.__base__, _hook))
+
+
+class MyTQDMProgressBar(ProgressBase, _WithoutTqdm):
     """Redraws every `refresh_rate` batches (0: never). A log file gets a few whole lines instead.
 
     `process_position` moves the line down, for jobs that share a terminal. `leave` keeps the last
@@ -163,7 +182,10 @@ class ProgressReporter(ProgressBase):
     The names fall back on the module's `exp_name` and `data_name`. Other arguments are ignored.
     """
 
+    start_prompt, finish_prompt = "🚀", "✅"
     _speed_window = 5
+    _before_validation: frozenset[str] = frozenset()
+    _of_validation: frozenset[str] = frozenset()
 
     def __init__(
         self,
@@ -179,12 +201,31 @@ class ProgressReporter(ProgressBase):
         self.exp_name, self.data_name = exp_name, data_name
         self._paces: dict[str, Pace] = {}
 
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        super().setup(trainer, pl_module, stage)
+        self._of_validation = frozenset()
+
+    def on_validation_start(self, trainer: Any, pl_module: Any) -> None:
+        super().on_validation_start(trainer, pl_module)
+        self._before_validation = frozenset(trainer.progress_bar_metrics)
+
+    def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
+        super().on_validation_end(trainer, pl_module)
+        if not trainer.sanity_checking:  # a name such as `accuracy` does not say whose it is
+            self._of_validation |= trainer.progress_bar_metrics.keys() - self._before_validation
+
+    def _is_of_batch(self, name: str) -> bool:
+        return not (
+            "epoch" in name or name in self._of_validation or meaning_of(name).is_evaluation
+        )
+
     def _show_start(self, loop: Loop) -> None:
         self._paces[loop.kind] = Pace(self._clock)
         if loop.kind == "train":
             data = self._name("data_name", "Unknown Data")
             experiment = self._name("exp_name", _UNNAMED)
-            _say("=" * 80, f"🚀[FIT][Epoch {loop.index}] Data: {data} Experiment: {experiment}")
+            title = f"[FIT][Epoch {loop.index}] Data: {data} Experiment: {experiment}"
+            _say("=" * 80, _prompt(self.start_prompt, gap="") + title)
 
     def _show_batch(self, loop: Loop) -> None:
         if loop.total is not None:
@@ -203,7 +244,8 @@ class ProgressReporter(ProgressBase):
         if loop.reported != loop.done:  # nothing said that it was the last batch
             self._report(loop)
         if loop.kind == "train" and (fit := self._position.fit()):
-            line = f"✅[FIT][Epoch {loop.index}] finished! {_times(fit)}"
+            prompt = _prompt(self.finish_prompt, gap="")
+            line = f"{prompt}[FIT][Epoch {loop.index}] finished! {_times(fit)}"
             metrics = {name: value for name, value in self._metrics().items() if "epoch" in name}
             _say(f"{line} | {', '.join(_readings(metrics))}" if metrics else line)
 
@@ -217,7 +259,7 @@ class ProgressReporter(ProgressBase):
         else:
             place = f"{count.done}/{count.total} ={count.percent:3}%"
         if training:
-            metrics = {k: value for k, value in self._metrics().items() if "epoch" not in k}
+            metrics = {k: value for k, value in self._metrics().items() if self._is_of_batch(k)}
             pace = f"{_times(count, ' → ')}, {_speed(count.rate)}"
             _say(f"[Train][{place}, {pace}][{_status(metrics, self._message)}]")
         else:
@@ -229,10 +271,13 @@ class ProgressReporter(ProgressBase):
 
 
 class EmojiProgressReporter(ProgressBase):
-    """Prints every so many batches and epochs, and the first and last. A rate of None is never.
+    """Prints each batch and epoch whose index divides by its rate, and the first and last.
 
-    The name is the module's `exp_name`. Other arguments are ignored.
+    A rate of None is never. The name is the module's `exp_name`. Other arguments are ignored.
     """
+
+    title_prompt, prog_prompt, timer_prompt = "📝", "🚀", "⌛️"
+    metric_prompt, finish_prompt = "📌", "✅"
 
     def __init__(
         self, refresh_rate_batch: int | None = 1, refresh_rate_epoch: int | None = 1, **kwargs: Any
@@ -247,7 +292,7 @@ class EmojiProgressReporter(ProgressBase):
 
     def _show_batch(self, loop: Loop) -> None:
         edge = loop.done in (loop.first + 1, loop.total)
-        if loop.kind == "train" and _due(loop.done, self.refresh_rate_batch, edge):
+        if loop.kind == "train" and _due(loop.done - 1, self.refresh_rate_batch, edge):
             self._report(loop)
 
     def _show_end(self, loop: Loop, last: bool) -> None:
@@ -256,11 +301,11 @@ class EmojiProgressReporter(ProgressBase):
         if self.refresh_rate_batch and loop.reported != loop.done:  # the epoch was cut short
             self._report(loop)
         first, self._first_epoch = self._first_epoch, False
-        if _due(loop.index + 1, self.refresh_rate_epoch, first or last):
+        if _due(loop.index, self.refresh_rate_epoch, first or last):
             _say(
                 ">> >> >> >>",
                 self._heading(),
-                f"✅ Ep {loop.index} finished!",
+                f"{_prompt(self.finish_prompt)}Ep {loop.index} finished!",
                 *self._body("Rest", fit.remaining),
                 "<< << << <<",
                 "",
@@ -274,32 +319,38 @@ class EmojiProgressReporter(ProgressBase):
         percent, total = (_UNKNOWN,) * 2 if count.total is None else (count.percent, count.total)
         _say(
             f"{self._heading()}...",
-            f"🚀 Ep {loop.index}: {percent}% <= [{count.done - 1}/{total}]",
+            f"{_prompt(self.prog_prompt)}Ep {loop.index}: {percent}% <= [{count.done - 1}/{total}]",
             *self._body("Ep Rest", count.remaining),
             "",
         )
 
     def _heading(self) -> str:
         name = getattr(self.trainer.lightning_module, "exp_name", None) or _UNNAMED
-        return f"📝 [FIT] Exp: {_plain(name)}"
+        return f"{_prompt(self.title_prompt)}[FIT] Exp: {_plain(name)}"
 
     def _body(self, title: str, left: float | None) -> list[str]:
         metrics = sorted(self._metrics().items())
+        timer, pin = _prompt(self.timer_prompt), _prompt(self.metric_prompt)
         return [
-            f"⌛️ Time: {time.strftime('%m-%d %H:%M:%S')} | {title}: {_unit_time(left)}",
-            *(f"📌 {_plain(name)}: {_plain(value)}" for name, value in metrics),
+            f"{timer}Time: {time.strftime('%m-%d %H:%M:%S')} | {title}: {_unit_time(left)}",
+            *(f"{pin}{_plain(name)}: {_plain(value)}" for name, value in metrics),
         ]
 
 
-def _due(number: int, every: int | None, edge: bool) -> bool:
-    return edge or number % every == 0 if every else False
+def _due(index: int, every: int | None, edge: bool) -> bool:
+    return edge or index % every == 0 if every else False
+
+
+def _prompt(prompt: object, gap: str = " ") -> str:
+    """The start of a line, or nothing if stdout cannot encode it."""
+    return f"{prompt}{gap}" if console.can_show(str(prompt), "stdout") else ""
 
 
 def _encodable(text: str) -> str:
-    """`text` with ASCII for its arrows and bars, and no emoji, if stdout cannot encode it."""
+    """`text` with ASCII for its arrows and bars, if stdout cannot encode it."""
     if console.can_show("🚀", "stdout"):
         return text
-    return _EMOJI.sub("", text).translate(str.maketrans(_ASCII))
+    return text.translate(str.maketrans(_ASCII))
 
 
 def _say(*lines: str) -> None:

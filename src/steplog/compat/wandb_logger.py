@@ -112,8 +112,6 @@ class _History:
         self._has_steps = run.settings.mode not in ("shared", "disabled")
         self._open_row: tuple[int, int] | None = None  # W&B's step, and ours
         rows.use_step_axis(run)
-        if self._has_steps:
-            rows.first_step(run)
 
     def write(self, batch: list[_Row]) -> None:
         ((step, values),) = batch
@@ -121,6 +119,10 @@ class _History:
         if step is None or not self._has_steps:
             rows.send_row(self._run, fixed, values, self._warn, None, commit=True)
             return
+        if self._open_row is None and self._run.resumed and not self._run.step:
+            # It says 0 until it has logged. A row opened at another step would stay empty.
+            after_last = self._run.summary.get("_step", -1) + 1
+            self._run.log({}, step=max(step, after_last), commit=False)
         now = self._run.step
         taken = self._open_row and self._open_row[0] == now and self._open_row[1] != step
         if step <= now and taken:
@@ -137,14 +139,14 @@ def _continue_run(arguments: dict[str, Any]) -> None:
     given = options.given(arguments)
     if run_id := given.get("id") or given.get("run_id") or os.environ.get("WANDB_RUN_ID"):
         arguments["id"] = str(run_id)
-    if folder := given.get("dir") or given.get("root_dir") or os.environ.get("WANDB_DIR"):
-        arguments["dir"] = Path(folder).expanduser()
+    folder = given.get("dir") or given.get("root_dir") or os.environ.get("WANDB_DIR") or "."
+    arguments["dir"] = Path(folder).expanduser().absolute()
     if given.get("fork_from") or given.get("resume_from"):
         return
     if "resume" not in given:
         arguments["resume"] = "allow"
     if not run_id:
-        arguments["id"] = _kept_id(arguments.get("dir", Path()) / "wandb_id.txt")
+        arguments["id"] = _kept_id(arguments["dir"] / "wandb_id.txt")
 
 
 def _detached(value: Any) -> Any:

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from steplog.integrations.base import Integration
+from steplog.integrations.versions import warn_if_too_old
 from steplog.records.errors import require
 from steplog.records.image import Image
 from steplog.run.run import Run
 
 __all__ = ["SteplogTracker"]
 
+warn_if_too_old(require("accelerate", "transformers"))
 _GeneralTracker: Any = require("accelerate.tracking", "transformers").GeneralTracker
 
 
@@ -46,10 +48,12 @@ class SteplogTracker(Integration, _GeneralTracker):  # type: ignore[misc]
         self._started = True
 
     def store_init_configuration(self, values: Any) -> None:
+        self.start()  # older versions of Accelerate never call it
         self._lazy_run.log_config(values)
 
     def log(self, values: Mapping[str, Any], step: int | None = None, **kwargs: Any) -> None:
         """`log_kwargs={"steplog": {"kind": "val"}}` sets the kind."""
+        self.start()
         run, kind, restored = self.run, kwargs.get("kind", "train"), self._rewind_to
         if restored is not None and kind == "train":
             self._rewind_to = None

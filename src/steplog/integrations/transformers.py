@@ -6,12 +6,15 @@ import traceback
 from typing import Any, ClassVar
 
 from steplog.integrations.base import CHECKPOINT_KEY, Integration, LazyRun
+from steplog.integrations.versions import warn_if_too_old
 from steplog.records.errors import require
 from steplog.run import exits
 
 __all__ = ["SteplogCallback"]
 
-_TrainerCallback: Any = require("transformers", "transformers").TrainerCallback
+_transformers = require("transformers", "transformers")
+warn_if_too_old(_transformers)
+_TrainerCallback: Any = _transformers.TrainerCallback
 
 
 class SteplogCallback(Integration, _TrainerCallback):  # type: ignore[misc]
@@ -36,7 +39,8 @@ class SteplogCallback(Integration, _TrainerCallback):  # type: ignore[misc]
             self._lazy_run.interrupt("out of memory; the Trainer tries a smaller batch size")
         _Training.end_abandoned(self._lazy_run, state)
         self._training, self._alerted = True, False
-        saved = state.stateful_callbacks.get(CHECKPOINT_KEY) if state.global_step > 0 else None
+        kept = getattr(state, "stateful_callbacks", {})  # a version that is too old keeps nothing
+        saved = kept.get(CHECKPOINT_KEY) if state.global_step > 0 else None
         run = self._lazy_run.begin_training(saved, state.global_step, retry=retry)
         _Training(self._lazy_run, state)
         if state.max_steps > 0:
@@ -44,7 +48,7 @@ class SteplogCallback(Integration, _TrainerCallback):  # type: ignore[misc]
         run.log_config(config)
         # This mapping is saved in each checkpoint. As an ExportableState, the callback would be
         # rebuilt from it, and would make the Trainer fail on a checkpoint that was saved without.
-        state.stateful_callbacks[CHECKPOINT_KEY] = self._lazy_run.checkpoint_state()
+        kept[CHECKPOINT_KEY] = self._lazy_run.checkpoint_state()
         if args.logging_nan_inf_filter and run.is_main:
             self._lazy_run.warnings.inform(
                 "filter",

@@ -129,6 +129,9 @@ class ProgressBase(*bases("callbacks.ProgressBar")):  # type: ignore[misc]
         self._message = outputs.get("message") if isinstance(outputs, Mapping) else None
         self._tell(self._show_batch, epoch)
 
+    def on_before_optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        """Lightning 1 passes one argument more than the other package's base class may take."""
+
     def on_train_end(self, trainer: Any, pl_module: Any) -> None:
         self._close_epoch(last=True)
         self._safely(self._hide)

@@ -112,8 +112,10 @@ def test_a_pruned_trial_is_interrupted_also_after_an_evaluation(tmp_path, steps)
 
 def test_a_caught_crash_ends_its_run_when_the_next_training_begins(tmp_path):
     with pytest.raises(ZeroDivisionError):
-        named(tmp_path, AtStep(1, lambda: 1 / 0)).train()
+        (crashed := named(tmp_path, AtStep(1, lambda: 1 / 0))).train()
     named(tmp_path).train()
+    assert states(tmp_path) == ["interrupted", "finished"]
+    crashed.evaluate()
     assert states(tmp_path) == ["interrupted", "finished"]
 
 
@@ -133,9 +135,16 @@ def test_a_second_callback_or_a_training_inside_another_interrupts_nothing(tmp_p
         ),
         ("crash_in('on_step_end').train()", "failed"),
         ("crash_in('on_prediction_step').evaluate()", "failed"),
+        (
+            "import IPython; shell = IPython.InteractiveShell.instance(user_ns=dict(globals()))\n"
+            "shell.run_cell('(trainer := crash_in(\"on_step_end\")).train()')\n"
+            "assert shell.run_cell('trainer.evaluate()').success",
+            "failed",
+        ),
     ],
 )
-def test_a_crash_is_not_finished_when_the_process_ends(tmp_path, ending, state):
+def test_a_crash_is_not_finished_when_the_process_ends(tmp_path, monkeypatch, ending, state):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     (tmp_path / "train.py").write_text(f"""
 import contextlib, pathlib, trainings, transformers
 from steplog.integrations.transformers import SteplogCallback

@@ -23,9 +23,13 @@ class SteplogCallback(Integration, _TrainerCallback):  # type: ignore[misc]
     `resume_from_checkpoint` continues the checkpoint's run, and rewinds it.
     """
 
-    _training = _alerted = False
+    _alerted = False
     _tried: tuple[dict[str, Any], int] | None = None
     """The last training's config as it was given, and the batch size that it tried."""
+
+    @property
+    def _training(self) -> bool:
+        return _Training.is_open(self._lazy_run)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         config = _config(args, state, kwargs.get("model"))
@@ -38,7 +42,7 @@ class SteplogCallback(Integration, _TrainerCallback):  # type: ignore[misc]
         if retry:
             self._lazy_run.interrupt("out of memory; the Trainer tries a smaller batch size")
         _Training.end_abandoned(self._lazy_run, state)
-        self._training, self._alerted = True, False
+        self._alerted = False
         kept = getattr(state, "stateful_callbacks", {})  # a version that is too old keeps nothing
         saved = kept.get(CHECKPOINT_KEY) if state.global_step > 0 else None
         run = self._lazy_run.begin_training(saved, state.global_step, retry=retry)
@@ -78,7 +82,6 @@ class SteplogCallback(Integration, _TrainerCallback):  # type: ignore[misc]
             self._lazy_run.close("finished")
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._training = False
         _Training.forget(self._lazy_run)
         # A search also calls this hook before it prunes a trial, which then has logged no totals.
         if state.is_hyper_param_search and not any("train_runtime" in r for r in state.log_history):
@@ -110,7 +113,8 @@ class SteplogCallback(Integration, _TrainerCallback):  # type: ignore[misc]
 class _Training:
     """One that has begun and not ended. The Trainer has no hook for an exception.
 
-    So one that the program caught shows only when another training begins, or the process ends.
+    So one that the program caught shows only when another training begins, or when the
+    notebook's cell or the process ends.
     """
 
     _open: ClassVar[dict[LazyRun, "_Training"]] = {}
@@ -119,6 +123,11 @@ class _Training:
         self.lazy_run, self.state, self.thread = lazy_run, state, threading.current_thread()
         self._open[lazy_run] = self
         exits.watch(self)  # later than the run, so it is closed before the run is
+        exits.after_each_cell(_Training.end_with_cell)
+
+    @classmethod
+    def is_open(cls, lazy_run: LazyRun) -> bool:
+        return lazy_run in cls._open
 
     @classmethod
     def forget(cls, lazy_run: LazyRun) -> None:
@@ -134,12 +143,21 @@ class _Training:
             if each.lazy_run is lazy_run or (each.thread is thread and each.state is not state):
                 each.close(None)
 
+    @classmethod
+    def end_with_cell(cls, result: Any) -> None:
+        """A notebook does show the exception that ended a cell."""
+        for each in cls._open.copy().values():
+            if each.thread is threading.current_thread():
+                each.close(result and result.error_in_exec)
+
     def close(self, error: BaseException | None) -> None:
         self.forget(self.lazy_run)
         if exits.state_after(error) == "finished":
             self.lazy_run.interrupt(
                 "the training was left early, as by an exception that was caught"
             )
+        else:
+            self.lazy_run.close(error=error)
 
     def disown(self) -> None:
         self._open.clear()

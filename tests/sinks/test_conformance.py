@@ -2,14 +2,17 @@
 
 import math
 import random
+import threading
 
 import numpy as np
 import pytest
 from destinations import STORED, Destination
 from disks import Disk
+from stores import Offline, mlflow_run, scalars
 from support import events, python
 
 import steplog
+from steplog.sinks import MLflowSink, TensorBoardSink, WandBSink
 
 
 @pytest.fixture(params=[*STORED, "memory"])
@@ -127,3 +130,51 @@ def test_a_missing_library_warns_once_or_raises_if_required(tmp_path, name, sink
     assert (result.stdout, next_line.startswith("Traceback")) == ("trained\n", True)
     assert f"needs the {name} extra" in warning
     assert f"needs the {name} extra" in error
+
+
+@pytest.fixture
+def log_after_a_chdir(start, tmp_path, monkeypatch):
+    """Calls `init` in `tmp_path`. The sink opens only once the program has gone elsewhere."""
+    monkeypatch.chdir(tmp_path)
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+
+    def log(sink, **values):
+        moved, real_open = threading.Event(), sink.open
+        sink.open = lambda run_info: moved.wait() and real_open(run_info)
+        run = start(sinks=[sink], strict=True)
+        monkeypatch.chdir(elsewhere)
+        monkeypatch.setenv("TENSORBOARD_LOG_PATH", "changed")
+        moved.set()
+        run.log(values)
+        run.close(120)
+        assert list(elsewhere.iterdir()) == []
+        return run
+
+    return log
+
+
+def test_a_chdir_does_not_move_the_platform_folder(log_after_a_chdir, tmp_path, monkeypatch):
+    monkeypatch.setenv("TENSORBOARD_LOG_PATH", "platform")
+    log_after_a_chdir(TensorBoardSink(), x=1)
+    assert scalars(tmp_path / "platform/run", "x") == [(0, 1)]
+
+
+def test_a_chdir_does_not_move_wandbs_folder(log_after_a_chdir, tmp_path):
+    log_after_a_chdir(WandBSink(dir="mine"), x=1)
+    assert Offline(tmp_path / "mine").points("x") == [(0, 1)]
+
+
+@pytest.mark.parametrize("uri", [None, "sqlite:///mlflow.db"])
+def test_a_chdir_moves_neither_mlflows_store_nor_its_artifacts(log_after_a_chdir, tmp_path, uri):
+    run = log_after_a_chdir(MLflowSink(uri, "tests"), x=1, text=steplog.Text("hi"))
+    assert mlflow_run(f"sqlite:///{tmp_path}/mlflow.db", run.dir)[1].data.metrics == {"x": 1}
+    assert [path.read_text() for path in tmp_path.glob("mlruns/**/*.txt")] == ["hi"]
+
+
+def test_a_deleted_working_folder_does_not_stop_a_sink(start, tmp_path, monkeypatch):
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+    with start(sinks=["tensorboard"], strict=True) as run:
+        run.log({"x": 1})
+    assert scalars(run.dir / "tensorboard", "x") == [(0, 1)]

@@ -24,7 +24,7 @@ from steplog.records.lines import unix_time
 from steplog.records.types import MetricRecord, Record
 from steplog.records.warnings import Warnings
 from steplog.records.worker import Promise, Worker
-from steplog.sinks.base import FedRun, Sink
+from steplog.sinks.base import Environment, FedRun, Sink
 
 POLL_EVERY = 0.5  # each wake finds the caches cold, and costs more than its records do
 FLUSH_EVERY = 2.0
@@ -49,6 +49,7 @@ def run_fields(
         "tags": tuple(start.get("tags", ())),
         "config": config,
         "state": state,
+        "environment": Environment.now(),
     }
 
 

@@ -1,13 +1,16 @@
 """What a sink is, and what it is told of a run, and what the built-in ones share."""
 
 import hashlib
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from steplog.records.types import EndRecord, Record, ResumeRecord
+
+_VARIABLES = ("TENSORBOARD_LOG_PATH",)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,10 +110,31 @@ class SinkCursor:
         """Such a destination holds all that it was given, and its next row would be `count`."""
 
 
+@dataclass(frozen=True)
+class Environment:
+    """The working folder, and the variables that say where sinks write, at one moment."""
+
+    cwd: Path
+    variables: Mapping[str, str]
+
+    @classmethod
+    def now(cls) -> Self:
+        variables = {name: value for name in _VARIABLES if (value := os.environ.get(name))}
+        try:
+            return cls(Path.cwd(), variables)
+        except OSError:  # it was deleted, which matters only to a relative path
+            return cls(Path(), variables)
+
+    def path(self, given: str | os.PathLike[str]) -> Path:
+        """What a path meant at that moment."""
+        return self.cwd / os.path.expanduser(given)
+
+
 @dataclass(frozen=True, kw_only=True)
 class FedRun(RunInfo):
     """The RunInfo that steplog itself opens a sink with."""
 
+    environment: Environment
     cursors: list[SinkCursor]
     """The cursor, until a sink takes it. A user's sink can pass one run on to several."""
     on_exit_hook: Callable[[], None]
@@ -120,6 +144,11 @@ class FedRun(RunInfo):
 def take_cursor(run: RunInfo) -> SinkCursor:
     """The cursor of the sink that is being opened."""
     return run.cursors.pop() if isinstance(run, FedRun) and run.cursors else SinkCursor()
+
+
+def at_init(run: RunInfo) -> Environment:
+    """What `init` or `sync` was called in. A sink opens later, when the program has moved on."""
+    return run.environment if isinstance(run, FedRun) else Environment.now()
 
 
 def state_after(records: Sequence[Record], before: str, run: RunInfo) -> str:

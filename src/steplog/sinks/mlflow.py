@@ -1,11 +1,13 @@
 """The MLflow sink. It uses a client of its own, and never MLflow's active run."""
 
+import importlib
 import os
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import orjson
 
@@ -16,9 +18,11 @@ from steplog.records.names import leaves
 from steplog.records.text import Table, Text
 from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord, Record
 from steplog.sinks.base import (
+    Environment,
     RunInfo,
     Sink,
     adapted,
+    at_init,
     name_for,
     prepare_late_import,
     state_after,
@@ -30,6 +34,7 @@ _LONGEST_KEY = 240  # MLflow allows 250, and a changed parameter gets a suffix
 _LONGEST_VALUE = 6000
 _METRICS_A_REQUEST = 500
 _TEXTS_A_REQUEST = 12  # keeps a request under 1 MB even if every character must be escaped
+_FILES = "mlruns"
 _STATUS = {"finished": "FINISHED", "failed": "FAILED"}
 
 
@@ -56,9 +61,12 @@ class MLflowSink(Sink):
     def open(self, run_info: RunInfo) -> None:
         self._run, self._state, self._cursor = run_info, run_info.state, take_cursor(run_info)
         self._mlflow = require("mlflow", "mlflow")
-        self._client = self._mlflow.MlflowClient(self._uri)
+        environment = at_init(run_info)
+        uri = _absolute(self._uri or self._default_uri(environment.cwd), environment)
+        store = _database_store(uri, environment)
+        self._client = self._mlflow.MlflowClient(uri)
         self._last_time: float | None = None
-        experiment, tag = self._experiment_id(), _word(self._run.id)
+        experiment, tag = self._experiment_id(store or self._client), _word(self._run.id)
         # Found by a tag, so that no crash can come between making the run and keeping its id.
         found = self._client.search_runs([experiment], f"tags.steplog_id = '{tag}'")
         if found:
@@ -77,12 +85,21 @@ class MLflowSink(Sink):
         if not (self._cursor.follow(f"mlflow-run-{_word(self._id)}") and found):
             self._cursor.restart()
 
-    def _experiment_id(self) -> str:
+    def _default_uri(self, cwd: Path) -> str:
+        """What MLflow would choose in `cwd`."""
+        if self._mlflow.is_tracking_uri_set():
+            return str(self._mlflow.get_tracking_uri())
+        if any(cwd.glob(f"{_FILES}/[0-9]*/meta.yaml")):
+            return _FILES
+        defaults = importlib.import_module("mlflow.store.tracking")
+        return getattr(defaults, "DEFAULT_TRACKING_URI", _FILES)
+
+    def _experiment_id(self, maker: Any) -> str:
         if self._experiment is None:
             return os.environ.get("MLFLOW_EXPERIMENT_ID", "0")
         if self._client.get_experiment_by_name(self._experiment) is None:
             try:
-                self._client.create_experiment(self._experiment)
+                maker.create_experiment(self._experiment)
             except self._mlflow.MlflowException as error:
                 if error.error_code != "RESOURCE_ALREADY_EXISTS":  # a sibling job made it
                     raise
@@ -155,6 +172,32 @@ class MLflowSink(Sink):
             before = self._client.get_run(self._id).info.end_time
             status = _STATUS.get(self._state, "KILLED")
             self._client.set_terminated(self._id, status, ended or before)
+
+
+def _absolute(uri: str | os.PathLike[str], environment: Environment) -> str:
+    """The tracking URI, with a relative path in it made absolute."""
+    uri = os.fspath(uri)
+    if found := re.fullmatch(r"(sqlite[+\w]*:///)(?!:memory:|file:)(.+)", uri):
+        return f"{found[1]}{environment.cwd / found[2]}"
+    if found := re.fullmatch(r"file:(?!/)(.+)", uri):
+        return (environment.cwd / unquote(found[1])).as_uri()
+    is_path = ":" not in uri and uri not in ("databricks", "databricks-uc", "uc")
+    return str(environment.cwd / uri) if is_path else uri
+
+
+def _database_store(uri: str, environment: Environment) -> Any:
+    """What must make a database and its experiments if the working folder has changed.
+
+    A client would put their artifacts below the present one, and cannot be told otherwise.
+    """
+    if not uri.startswith(("sqlite", "postgresql", "mysql", "mssql")):
+        return None
+    require("sqlalchemy", "mlflow")
+    require("alembic", "mlflow")
+    stores = importlib.import_module("mlflow.store.tracking.sqlalchemy_store")  # takes a while
+    if Environment.now().cwd == environment.cwd:
+        return None
+    return stores.SqlAlchemyStore(uri, str(environment.cwd / _FILES))
 
 
 def _key(key: str, longest: int = _LONGEST_KEY, *, as_folder: bool = False) -> str:

@@ -26,7 +26,7 @@ from steplog.records.types import (
     ResumeRecord,
     RewindRecord,
 )
-from steplog.sinks.base import RunInfo, Sink, name_for, take_cursor, title
+from steplog.sinks.base import RunInfo, Sink, at_init, name_for, take_cursor, title
 
 if TYPE_CHECKING:
     from steplog.sinks.tensorboard.folder import EventFolder
@@ -55,8 +55,10 @@ class TensorBoardSink(Sink):
         self._encoder = _Encoder(run_info)
         owner = f"steplog-{run_info.id}"
         paths = [self.log_dir or run_info.dir / "tensorboard"]
-        if platform := os.environ.get(PLATFORM_VARIABLE):
-            paths.append(_own_folder(Path(platform, title(run_info)), owner, run_info.id))
+        environment = at_init(run_info)
+        if platform := environment.variables.get(PLATFORM_VARIABLE):
+            below = environment.path(platform) / title(run_info)
+            paths.append(_own_folder(below, owner, run_info.id))
         unique = dict.fromkeys(path.resolve() for path in paths)
         self._folders = [EventFolder(path, owner) for path in unique]
         sizes = self._restore() if run_info.resumed else {}

@@ -16,6 +16,7 @@ from steplog.sinks.base import (
     FedRun,
     RunInfo,
     Sink,
+    at_init,
     name_for,
     place_of,
     prepare_late_import,
@@ -90,6 +91,7 @@ class WandBSink(Sink):
             "dir": folder,
             **self._arguments,
         }
+        arguments["dir"] = at_init(self._run).path(arguments["dir"])
         arguments["tags"] = [*options.as_tags(self._run.tags), *self._tags]
         settings = arguments["settings"] = options.sink_settings(arguments.get("settings") or {})
         if self._local_mode:

@@ -170,3 +170,11 @@ def test_it_outlives_a_teardown_and_leaves_the_exit_to_the_program(tmp_path):
     assert python(script, tmp_path, env=own_helper(os.environ)).stdout.startswith("True\n")
     assert Offline(tmp_path / "runs").points("x") == [(0, 0), (1, 1)]
     assert [end.exit_code for end in Offline(tmp_path / "mine").of("exit")] == [1]
+
+
+def test_a_refused_config_value_costs_only_itself(start, warnings):
+    with start(sinks=["wandb"], config={"data": "wandb-artifact://e/p/set:v0", "lr": 1}) as run:
+        run.log({"x": 1})
+    stored, (warning,) = Offline(run.dir), warnings()
+    assert (stored.points("x"), stored.config["lr"]) == ([(0, 1)], 1)
+    assert "the config's 'data' is left out" in warning

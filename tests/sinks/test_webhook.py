@@ -4,6 +4,7 @@ import pytest
 from hook_server import hook_server
 from support import eventually, python
 
+import steplog
 from steplog.sinks import WebhookSink
 from steplog.sinks.webhook import post
 from steplog.sinks.webhook.shapes import Notice, shape_of
@@ -113,3 +114,13 @@ def test_a_resume_repeats_no_notice_and_the_name_reads_the_environment(start, se
         with start(sinks=["webhook"], resume=True) as run:
             run.alert(message)
     assert [body["message"] for body in server.bodies] == ["a", "b"]
+
+
+def test_a_refused_notice_does_not_cost_those_behind_it(start, server, warnings):
+    server.statuses += [400] * 3
+    with start() as run:
+        for number in range(4):
+            run.alert(f"number {number}")
+    steplog.sync(run.dir, [WebhookSink(server.url)])
+    assert [body["message"] for body in server.bodies] == ["number 3"]
+    assert sum("answered 400" in text for text in warnings()) == 1

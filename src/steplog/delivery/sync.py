@@ -1,5 +1,6 @@
 """`sync`: a stored journal, replayed into sinks."""
 
+import contextlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -85,7 +86,8 @@ class _StoredRun:
             batches = 0
             while feeder.write_next():
                 if (batches := batches + 1) % _BATCHES_A_FLUSH == 0:
-                    feeder.flush()
+                    with contextlib.suppress(Exception):  # the last flush reports what lasts
+                        feeder.flush()
         finally:
             try:
                 feeder.flush()

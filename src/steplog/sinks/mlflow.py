@@ -3,7 +3,6 @@
 import importlib
 import os
 import re
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,8 @@ from urllib.parse import unquote
 
 import orjson
 
+from steplog.journal import files
+from steplog.journal.ownership import Ownership
 from steplog.records.errors import describe, require
 from steplog.records.histogram import Histogram
 from steplog.records.image import Image
@@ -29,11 +30,10 @@ from steplog.sinks.base import (
     take_cursor,
     title,
 )
+from steplog.sinks.mlflow_requests import Artifacts, Batches
 
 _LONGEST_KEY = 240  # MLflow allows 250, and a changed parameter gets a suffix
 _LONGEST_VALUE = 6000
-_METRICS_A_REQUEST = 500
-_TEXTS_A_REQUEST = 12  # keeps a request under 1 MB even if every character must be escaped
 _FILES = "mlruns"
 _STATUS = {"finished": "FINISHED", "failed": "FAILED"}
 
@@ -72,13 +72,19 @@ class MLflowSink(Sink):
         if found:
             remote = found[0]
         else:
-            tags = {f"steplog_tag/{_key(t, 200)}": t[:_LONGEST_VALUE] for t in self._run.tags}
-            tags["steplog_id"] = tag
             # Without a name, MLflow would draw one from the global random generator.
             name, started = title(self._run), _milliseconds(self._run.started)
-            remote = self._client.create_run(experiment, started, tags, run_name=name)
+            remote = self._client.create_run(
+                experiment, started, {"steplog_id": tag}, run_name=name
+            )
         self._id = remote.info.run_id
         self._params: dict[str, str] = dict(remote.data.params)
+        self._batches = Batches(self._client, self._id, ("steplog_id", tag), run_info.warn)
+        unsent = run_info.dir / files.SINKS / f"mlflow-unsent-{_word(self._id)}"
+        ownership = Ownership(run_info.dir, run_info.id, run_info.attempt)
+        self._artifacts = Artifacts(self._client, self._id, unsent, ownership, run_info.warn)
+        tags = {f"steplog_tag/{_key(t, 200)}": t for t in self._run.tags}
+        self._send_tags({key: text for key, text in tags.items() if key not in remote.data.tags})
         if self._run.state == "running":
             self._client.update_run(self._id, status="RUNNING")
         # With no position, all is sent again: MLflow keeps an identical point once.
@@ -124,17 +130,18 @@ class MLflowSink(Sink):
                         tags[f"last/{_key(key)}"] = value
                     else:
                         self._upload(key, record.step, value)
-        self._send_all("metrics", metrics, _METRICS_A_REQUEST)
-        run_tags = [entities.RunTag(key, text[:_LONGEST_VALUE]) for key, text in tags.items()]
-        self._send_all("tags", run_tags, _TEXTS_A_REQUEST)
+        self._batches.send("metrics", metrics)
+        self._send_tags(tags)
         self._last_time = records[-1].time
         self._state = state_after(records, self._state, self._run)
         self._cursor.state["versions"] = {key: n for key, n in versions.items() if n > 1}
 
-    def _send_all(self, field: str, items: list[Any], at_once: int) -> None:
-        for start in range(0, len(items), at_once):
-            part = {field: items[start : start + at_once]}
-            self._client.log_batch(self._id, **part, synchronous=True)
+    def flush(self) -> None:
+        self._artifacts.catch_up()
+
+    def _send_tags(self, tags: Mapping[str, str]) -> None:
+        tag = self._mlflow.entities.RunTag
+        self._batches.send("tags", [tag(key, text[:_LONGEST_VALUE]) for key, text in tags.items()])
 
     def _send_params(self, config: Mapping[str, Any], versions: dict[str, int]) -> None:
         """MLflow refuses to change a parameter, so a new value goes under `lr.2`, `lr.3`...
@@ -153,17 +160,14 @@ class MLflowSink(Sink):
             if name not in self._params:
                 new[name] = text
         params = [self._mlflow.entities.Param(*item) for item in new.items()]
-        self._send_all("params", params, _TEXTS_A_REQUEST)
-        self._params |= new
+        self._params |= {each.key: each.value for each in self._batches.send("params", params)}
 
     def _upload(self, key: str, step: int, value: Any) -> None:
         try:
             if file := _as_file(value):
-                with tempfile.TemporaryDirectory() as folder:
-                    path = Path(folder, f"step_{step:08}.{file[0]}")
-                    path.write_bytes(file[1])
-                    self._client.log_artifact(self._id, str(path), _key(key, 100, as_folder=True))
-        except Exception as error:  # noqa: BLE001 - an artifact store must not stop the metrics
+                folder = _key(key, 100, as_folder=True)
+                self._artifacts.add(folder, f"step_{step:08}.{file[0]}", file[1])
+        except (OSError, ValueError, TypeError) as error:
             self._run.warn(f"{key!r} is left out ({describe(error)})")
 
     def close(self) -> None:

@@ -5,12 +5,13 @@ is its record's `seq`, and the step that the destination has reached tells the c
 """
 
 import contextlib
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from steplog.journal import files
-from steplog.records.errors import SteplogError, require
+from steplog.records.errors import SteplogError, describe, require
 from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord, Record
 from steplog.sinks.base import (
     FedRun,
@@ -156,7 +157,16 @@ class WandBSink(Sink):
 
     def _send_config(self, config: Mapping[str, Any]) -> None:
         own = {"user/_wandb" if key == "_wandb" else key: value for key, value in config.items()}
-        self._wandb.config.update(own, allow_val_change=True)
+        update = functools.partial(self._wandb.config.update, allow_val_change=True)
+        try:
+            update(own)
+        except Exception:  # noqa: BLE001 - W&B raises all kinds for a value
+            update({})  # if this fails, no value is to blame
+            for key, value in own.items():
+                try:
+                    update({key: value})
+                except Exception as error:  # noqa: BLE001 - as above
+                    self._run.warn(f"the config's {key!r} is left out ({describe(error)})")
 
     def close(self) -> None:
         run, self._wandb = self._wandb, None

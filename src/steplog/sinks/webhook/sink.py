@@ -72,7 +72,8 @@ class WebhookSink(Sink):
             self._webhook.add(Notice(run, "failed", message, self._step), urgent=True)
 
     def _send(self, *, last: bool = False) -> None:
-        try:
-            self._webhook.send(last=last)
-        except RefusedError as error:
-            self._run.warn(f"{error}, so a notice is dropped; check its URL")
+        while True:  # the notices behind a refused one may get no later call
+            try:
+                return self._webhook.send(last=last)
+            except RefusedError as error:
+                self._run.warn(f"{error}, so a notice is dropped; check its URL")

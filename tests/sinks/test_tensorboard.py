@@ -3,6 +3,7 @@ import io
 import math
 import re
 import shutil
+import threading
 
 import numpy as np
 import PIL.Image
@@ -10,6 +11,7 @@ import pytest
 from board_server import tensorboard
 from stores import scalars
 from support import eventually, python
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader as Loader
 
 import steplog
 from steplog.sinks import TensorBoardSink
@@ -189,3 +191,36 @@ def test_runs_of_one_name_keep_apart_in_the_platform_folder(tmp_path, monkeypatc
             run.log({"x": job})
     found = [scalars(folder, "x") for folder in sorted((tmp_path / "platform").iterdir())]
     assert found == [[(0, 1), (1, 1)], [(0, 2), (1, 2)]]
+
+
+@pytest.mark.parametrize("again", [False, True], ids=["goes on", "is rewound again"])
+def test_new_points_show_while_a_rewrite_is_under_way(start, monkeypatch, again):
+    monkeypatch.setattr("steplog.delivery.feeder.FLUSH_EVERY", 0.05)
+    monkeypatch.setattr("steplog.journal.feed.BATCH_BYTES", 256)
+    run, seen = start(sinks=["tensorboard"], strict=True), []
+    folder = run.dir / "tensorboard"
+
+    def between_batches(worker, share):
+        """Plays the training loop and the onlooker, for as long as the new file is not whole."""
+        if "tensorboard" in threading.current_thread().name and any(folder.glob(".partial.*")):
+            if not seen:
+                if again:
+                    run.rewind(10)
+                run.log({"x": 2})
+            seen.append(scalars(folder, "x")[-1])
+
+    for _ in range(30):
+        run.log({"x": 1})
+    assert run.flush()
+    monkeypatch.setattr("steplog.records.worker.Worker.breathe", between_batches)
+    run.rewind(20)
+    expected = [*((step, 1) for step in range(11 if again else 21)), (11 if again else 21, 2)]
+
+    def stored():
+        """All points in the files, whether or not a loader would drop them."""
+        events = (e for file in folder.glob("events*") for e in Loader(str(file)).Load())
+        values = ((event.step, value) for event in events for value in event.summary.value)
+        return [(step, value.simple_value) for step, value in values if value.tag == "x"]
+
+    eventually(lambda: stored() == expected)
+    assert seen[1] == expected[-1]

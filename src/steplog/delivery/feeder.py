@@ -90,7 +90,8 @@ class Feeder:
         cursor = StoredCursor(self._name, self._source, ownership, self._lost, self._pause)
         self._cursor = cursor
         run |= {"resumed": cursor.place.seq > 0, "history": self._history, "warn": warn}
-        self._call("open", FedRun(**run, cursors=[cursor], on_exit_hook=on_exit_hook))
+        run |= {"live_history": self._live_history, "on_exit_hook": on_exit_hook}
+        self._call("open", FedRun(**run, cursors=[cursor]))
         self._read_from_cursor()
         self._has_opened = self.is_open = True
 
@@ -128,8 +129,9 @@ class Feeder:
 
     def flush(self) -> None:
         """Flush the sink, and only then save its cursor."""
+        place = self._cursor.place
         self._call("flush")
-        self.unflushed = False
+        self.unflushed = self._cursor.place != place  # it took more meanwhile
         self._cursor.save()
 
     def close(self) -> None:
@@ -145,6 +147,20 @@ class Feeder:
     def _history(self) -> Iterator[Record]:
         until = self._cursor.place
         yield from settled(lambda: Feed(self._source).all(until, self._pause))
+
+    def _live_history(self, sink: Sink) -> tuple[Iterator[Record], Iterator[Record]]:
+        until = self._cursor.place
+        # Nobody watches a `sync`, and a user's sink around this one expects no `write` in `flush`.
+        is_live = sink is self._sink and self._select is None
+
+        def take_turns() -> None:
+            if not (is_live and self.write_next()):
+                self._pause()
+
+        def meanwhile() -> Iterator[Record]:
+            yield from Feed(self._source, until).all(self._cursor.place, self._pause)
+
+        return settled(lambda: Feed(self._source).all(until, take_turns)), meanwhile()
 
 
 class _PostponedError(BaseException):

@@ -135,6 +135,7 @@ class FedRun(RunInfo):
     """The RunInfo that steplog itself opens a sink with."""
 
     environment: Environment
+    live_history: Callable[[Sink], tuple[Iterator[Record], Iterator[Record]]]
     cursors: list[SinkCursor]
     """The cursor, until a sink takes it. A user's sink can pass one run on to several."""
     on_exit_hook: Callable[[], None]
@@ -149,6 +150,11 @@ def take_cursor(run: RunInfo) -> SinkCursor:
 def at_init(run: RunInfo) -> Environment:
     """What `init` or `sync` was called in. A sink opens later, when the program has moved on."""
     return run.environment if isinstance(run, FedRun) else Environment.now()
+
+
+def live_history(run: RunInfo, sink: Sink) -> tuple[Iterator[Record], Iterator[Record]]:
+    """`history()`, during which the sink's `write` gets new records; and then those, once more."""
+    return run.live_history(sink) if isinstance(run, FedRun) else (run.history(), iter(()))
 
 
 def state_after(records: Sequence[Record], before: str, run: RunInfo) -> str:

@@ -2,7 +2,7 @@
 
 TensorBoard's two loaders disagree on every step that does not advance its series: one deletes the
 later points, and the other keeps both branches. So a rewind, a late step or a changed config marks
-the files stale, and the next flush writes them anew.
+the files stale, and the next flush writes them anew. New points go to the old files meanwhile.
 
 What loads protobuf is imported late, on the sink's own thread, so that a job starts sooner.
 """
@@ -12,6 +12,7 @@ import math
 import os
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +27,7 @@ from steplog.records.types import (
     ResumeRecord,
     RewindRecord,
 )
-from steplog.sinks.base import RunInfo, Sink, at_init, name_for, take_cursor, title
+from steplog.sinks.base import RunInfo, Sink, at_init, live_history, name_for, take_cursor, title
 
 if TYPE_CHECKING:
     from steplog.sinks.tensorboard.folder import EventFolder
@@ -96,16 +97,20 @@ class TensorBoardSink(Sink):
         errors = []
         for folder in [folder for folder in self._folders if folder in self._stale]:
             encoder = _Encoder(self._run)
+            history, meanwhile = live_history(self._run, self)
+            events = chain(encoder.encode_history(history), encoder.encode(meanwhile))
             try:
-                folder.start(encoder.encode_history(self._run.history()), replace=True)
+                folder.start(events, replace=True)
             except OSError as error:
                 errors.append(error)
             else:
                 self._encoder = encoder
-                self._stale.remove(folder)
+                if not encoder.skipped:
+                    self._stale.remove(folder)
         if errors:
             raise errors[0]
-        sizes = {clean_text(str(folder.path)): folder.size() for folder in self._folders}
+        current = [folder for folder in self._folders if folder not in self._stale]
+        sizes = {clean_text(str(folder.path)): folder.size() for folder in current}
         self._cursor.state = {"sizes": sizes, "encoder": self._encoder.to_json()}
 
     def close(self) -> None:

@@ -1,8 +1,4 @@
-"""TensorBoard's event files: the few protobuf messages they hold, and their framing.
-
-The messages are declared here at run time, in a private descriptor pool. Generated code breaks
-when protobuf releases, and a private pool cannot clash with TensorBoard's own definitions.
-"""
+"""TensorBoard's event files: the few protobuf messages they hold, and their framing."""
 
 import struct
 from collections.abc import Iterable, Sequence
@@ -11,10 +7,10 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import google_crc32c
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-# Field number: "type name". `*` repeats a field. Every field has explicit presence, so that
-# a scalar of 0.0 is written: both of TensorBoard's loaders hide a tag that starts without one.
+from steplog.codecs.messages import declare
+
+# A scalar of 0.0 must be written: both of TensorBoard's loaders hide a tag that starts without one.
 _SCHEMA = {
     "Event": {
         1: "double wall_time",
@@ -67,31 +63,7 @@ _SCHEMA = {
     "HParamValue": {2: "double number", 3: "string text", 4: "bool flag"},
 }
 
-
-def _declare() -> Any:
-    field = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="tfevents.proto", package="tb", syntax="proto2")
-    for message_name, fields in _SCHEMA.items():
-        message = file.message_type.add(name=message_name)
-        for number, declaration in fields.items():
-            kind, name = declaration.lstrip("*").split()
-            repeated = declaration.startswith("*")
-            label = field.LABEL_REPEATED if repeated else field.LABEL_OPTIONAL
-            entry = message.field.add(name=name, number=number, label=label)
-            if kind in _SCHEMA:
-                entry.type, entry.type_name = field.TYPE_MESSAGE, f".tb.{kind}"
-            else:
-                entry.type = field.Type.Value(f"TYPE_{kind.upper()}")
-            if repeated and kind == "double":
-                entry.options.packed = True
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return pool
-
-
-_POOL = _declare()
-Event: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("tb.Event"))
-HParams: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("tb.HParams"))
+Event, HParams = declare("tb", _SCHEMA, "Event", "HParams")
 
 _LENGTH = struct.Struct("<Q")
 _CRC = struct.Struct("<I")

@@ -67,7 +67,7 @@ class Offline:
     """All the offline W&B runs below a folder, oldest first."""
 
     def __init__(self, folder):
-        found = Path(folder).rglob("offline-run-*/*.wandb")
+        found = (p for p in Path(folder).rglob("*.wandb") if p.parent.match("offline-run-*"))
         self.files = sorted(found, key=lambda path: path.parent.name)
         self.records = [record for path in self.files for record in _wandb_records(path)]
         self.rows = [_items(history.item) for history in self.of("history")]

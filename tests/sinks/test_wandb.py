@@ -167,14 +167,119 @@ def test_it_outlives_a_teardown_and_leaves_the_exit_to_the_program(tmp_path):
         wandb.init(dir="mine")
         raise ValueError
     """
-    assert python(script, tmp_path, env=own_helper(os.environ)).stdout.startswith("True\n")
+    assert "True" in python(script, tmp_path, env=own_helper(os.environ)).stdout.splitlines()
     assert Offline(tmp_path / "runs").points("x") == [(0, 0), (1, 1)]
     assert [end.exit_code for end in Offline(tmp_path / "mine").of("exit")] == [1]
 
 
-def test_a_refused_config_value_costs_only_itself(start, warnings):
-    with start(sinks=["wandb"], config={"data": "wandb-artifact://e/p/set:v0", "lr": 1}) as run:
+def test_a_refused_config_value_costs_only_itself(start, warnings, online, monkeypatch):
+    monkeypatch.setenv("WANDB_BASE_URL", online["WANDB_BASE_URL"])
+    artifact = "wandb-artifact://e/p/set:v0"
+    with start(
+        sinks=["wandb"], config={"data": artifact, "val": {"data": artifact}, "lr": 1}
+    ) as run:
         run.log({"x": 1})
-    stored, (warning,) = Offline(run.dir), warnings()
+    stored, (offline, nested) = Offline(run.dir), warnings()
     assert (stored.points("x"), stored.config["lr"]) == ([(0, 1)], 1)
-    assert "the config's 'data' is left out" in warning
+    assert "the config's 'data' is left out (offline" in offline
+    assert "the config's 'val' is left out (ValueError" in nested
+
+
+def test_a_release_that_cannot_mark_a_later_attempt_says_how_to_upload(
+    start, warnings, monkeypatch
+):
+    monkeypatch.setattr(wandb, "__version__", "0.29.0")
+    for attempt in range(2):
+        with start(sinks=["wandb"], resume=True, strict=True) as run:
+            run.log({"x": 1})
+        assert sum("wandb sync --append" in text for text in warnings()) == attempt
+
+
+def test_a_release_that_is_too_old_gets_one_warning(start, warnings, monkeypatch):
+    monkeypatch.setattr(wandb, "__version__", "0.19.9")
+    with start(sinks=["wandb"]) as run:
+        run.log({"x": 1})
+    (warning,) = warnings()
+    assert "needs wandb 0.19.10 or newer, and 0.19.9 is installed" in warning
+    assert (steplog.load_run(run.dir).state, Offline(run.dir).files) == ("finished", [])
+
+
+def test_rows_arrive_even_if_the_internals_that_the_guards_use_are_gone(
+    start, warnings, monkeypatch
+):
+    class Opaque:
+        pass
+
+    real_setup, opaque = wandb.setup, Opaque()
+
+    def setup(*arguments, **more):
+        library = real_setup(*arguments, **more)
+        return opaque if "steplog" in sys._getframe(1).f_globals["__name__"] else library
+
+    monkeypatch.setattr(wandb, "setup", setup)
+    with start(sinks=["wandb"]) as run:
+        run.log({"x": 1})
+    assert Offline(run.dir).points("x") == [(0, 1)]
+    assert ["with this release of wandb" in text for text in warnings()] == [True, True]
+
+
+def test_a_sweeps_trials_get_their_rows_whoever_opens_and_finishes_them(tmp_path):
+    script = """
+        import os, wandb
+
+        def begin(trial):  # as the agent does
+            os.environ.update(WANDB_SWEEP_ID="sweep", WANDB_RUN_ID=trial, WANDB_DIR=os.getcwd())
+            wandb.teardown()
+
+        def init(name):
+            sink = steplog.sinks.WandBSink(dir=".")
+            return steplog.init(name=name, sinks=[sink], config={"a": 1}, progress=None)
+
+        begin("theirs")
+        with wandb.init() as mine:
+            with init("theirs") as run:
+                run.log({"x": 1})
+            mine.log({"own": 1, "step": 0})
+
+        begin("later")
+        with init("later") as run:
+            run.flush()
+            wandb.init()
+            run.log({"x": 1})
+        wandb.finish()
+
+        begin("ours")
+        with init("ours") as run:
+            run.log({"x": 1})
+            run.flush()
+            assert wandb.init().id == "ours"
+
+        begin("early")
+        wandb.init()
+        with init("early") as run:
+            run.log({"x": 1})
+            run.flush()
+            wandb.finish()
+            run.log({"x": 2})
+
+        begin("left")
+        run = init("left")
+        begin("next")
+        run.log({"x": 1})
+        run.close(timeout=1)
+    """
+    result = python(script, tmp_path, env=own_helper(os.environ))
+    assert (result.returncode, "in use" in result.stderr) == (0, False), result.stderr
+    assert "would put the rows into the sweep's trial next" in result.stderr
+    trials = {}
+    for file in Offline(tmp_path / "wandb").files:
+        stored = Offline(file.parent)
+        assert stored.config["a"] == 1
+        trials.setdefault(stored.of("run")[0].run_id, []).extend(stored.points("x"))
+    assert trials == {
+        "theirs": [(0, 1)],
+        "later": [(0, 1)],
+        "ours": [(0, 1)],
+        "early": [(0, 1), (1, 2)],
+    }
+    assert Offline(tmp_path / "wandb").points("own") == [(0, 1)]

@@ -1,6 +1,8 @@
 """W&B's real client, online against servers of our own on loopback."""
 
 import json
+import subprocess
+import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -22,6 +24,7 @@ class Server(ThreadingHTTPServer):
         self.status = 200
         self.room = 100
         self.runs = {}
+        self.deleted = set()
         self.opened = 0
         self.delays = []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -71,7 +74,10 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         status, answer = 200, {}
         history = (body.get("files") or {}).get("wandb-history.jsonl")
-        if "graphql" in self.path:
+        name = (body.get("variables") or {}).get("name")
+        if "upsertBucket" in body.get("query", "") and name in self.server.deleted:
+            status, answer = 410, {"errors": [{"message": "previously created and deleted"}]}
+        elif "graphql" in self.path:
             answer = {"data": self.server.answer(body["query"], body.get("variables") or {})}
         elif (status := self.server.status) == 200 and history:
             lines = self.server.runs[self.path.split("/")[-2]]
@@ -165,3 +171,27 @@ def test_the_process_exits_with_its_deadline(server, execute, online, tmp_path, 
     assert time.time() - float(result.stdout) < 6
     assert (result.returncode, "the close allows 1 s" in result.stderr) == (0, True)
     assert Offline(tmp_path / "mine").points("mine") == [(0, 1)]
+
+
+def test_two_offline_attempts_both_survive_wandbs_own_sync(server, execute, online, tmp_path):
+    script = f"""
+        for attempt in range(2):
+            {START}
+            run.log({{"x": attempt}})
+            run.log({{"x": attempt}})
+            run.close()
+    """
+    said = execute(script, WANDB_MODE="offline").stderr
+    environment = own_helper(online) | KEY | {"WANDB_BASE_URL": server.address}
+    folders = [file.parent for file in Offline(tmp_path).files]
+    flags = ["--append"] if "wandb sync --append" in said else []  # as older releases need
+    command = [sys.executable, "-m", "wandb", "sync", *flags, *folders]
+    subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=60)
+    assert server.points("x") == [(0, 0), (1, 0), (2, 1), (3, 1)]
+
+
+def test_a_deleted_run_is_rebuilt_under_a_new_id(server, execute):
+    execute(f"{START}\nrun.log({{'x': 1}})\nrun.close()")
+    server.deleted, server.runs = set(server.runs), {}
+    execute("steplog.sync('runs/r', [steplog.sinks.WandBSink(id='again')])")
+    assert (list(server.runs), server.points("x")) == (["again"], [(0, 1)])

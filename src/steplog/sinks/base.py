@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from steplog.records.types import EndRecord, Record, ResumeRecord
 
-_VARIABLES = ("TENSORBOARD_LOG_PATH",)
+_VARIABLES = ("TENSORBOARD_LOG_PATH", "WANDB_SWEEP_ID", "WANDB_RUN_ID")
 
 
 @dataclass(frozen=True, kw_only=True)

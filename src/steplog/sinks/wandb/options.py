@@ -5,7 +5,7 @@ import contextlib
 import netrc
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -30,10 +30,15 @@ _TIMEOUTS = {"init_timeout": 30.0, "finish_timeout": 120.0}
 _LONGEST_TAG = 64
 
 
-def sink_settings(own: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings of a sink's run, with the user's `own` on top."""
+def sink_settings(own: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
+    """The settings of a sink's run that this release of W&B knows, with the user's `own` on top."""
     timeouts = {k: v for k, v in _TIMEOUTS.items() if f"WANDB_{k.upper()}" not in os.environ}
-    return {**_SETTINGS, **timeouts, **own}
+    return {**{k: v for k, v in (_SETTINGS | timeouts).items() if k in known}, **own}
+
+
+def trial_id(variables: Mapping[str, str]) -> str | None:
+    """The id that a sweep's agent has set. W&B then ignores the one that `init` is given."""
+    return variables.get("WANDB_RUN_ID") if variables.get("WANDB_SWEEP_ID") else None
 
 
 def given(arguments: Mapping[str, Any]) -> dict[str, Any]:

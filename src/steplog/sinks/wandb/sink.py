@@ -2,17 +2,23 @@
 
 A row that W&B's `log` has accepted is only in the memory of its helper. So each row's own W&B step
 is its record's `seq`, and the step that the destination has reached tells the cursor what it holds.
+
+Under a sweep's agent, the run is the trial's. The program may log to that too, so W&B numbers the
+rows, and the run is finished only if the sink has opened it.
 """
 
 import contextlib
 import functools
+import os
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from steplog.journal import files
-from steplog.records.errors import SteplogError, describe, require
-from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord, Record
+from steplog.records.errors import SteplogError, describe
+from steplog.records.types import AlertRecord, ConfigRecord, MetricRecord, Record, ResumeRecord
+from steplog.records.warnings import Warnings
 from steplog.sinks.base import (
     FedRun,
     RunInfo,
@@ -29,6 +35,7 @@ from steplog.sinks.wandb import options, rows, service, stored
 
 _LOCAL_MODES = {"offline": "offline", "dryrun": "offline", "disabled": "disabled"}
 _LONGEST_ALERT = 4096
+_MARKS_FILES_SINCE = (0, 30)
 
 
 class WandBSink(Sink):
@@ -57,22 +64,33 @@ class WandBSink(Sink):
     def open(self, run_info: RunInfo) -> None:
         """Connect only if there can be something to say: each session is a new folder or upload."""
         self._run, self._state, self._cursor = run_info, run_info.state, take_cursor(run_info)
-        self._library = require("wandb", "wandb")
+        self._library = service.load()
         self._wandb: Any = None
+        self._trial = options.trial_id(at_init(run_info).variables)
+        self._numbers_rows = not (self._shared or self._trial)
+        self._is_borrowed = False
+        self._can_resume = (
+            not self._local_mode or service.release(self._library) >= _MARKS_FILES_SINCE
+        )
         self._cursor.is_sending = self._local_mode != "disabled"
         kept = self._cursor.state
         is_whole = kept.get("finished") == self._state and not self.required
         if is_whole and self._local_mode:
             is_whole = self._offline_step() >= kept["rows"]
-        if self._cursor.is_sending and not is_whole:
+        if self._cursor.is_sending and not is_whole and (self.required or not self._trial):
             self._connect()
 
     def _connect(self) -> None:
-        arguments = self._init_arguments()
-        on_exit_hook = self._run.on_exit_hook if isinstance(self._run, FedRun) else None
-        service.start(self._library, on_exit_hook)
-        service.unfinished.add(self)
-        self._wandb = service.init(self._library, arguments)
+        if (trial := options.trial_id(os.environ)) not in (None, self._trial):
+            raise SteplogError(f"W&B would put the rows into the sweep's trial {trial}")
+        self._wandb = self._library.run if trial else None
+        self._is_borrowed = self._wandb is not None
+        if not self._is_borrowed:
+            arguments = self._init_arguments()
+            on_exit_hook = self._run.on_exit_hook if isinstance(self._run, FedRun) else None
+            self._helper = service.start(self._library, on_exit_hook, self._run.warn)
+            service.unfinished.add(self)
+            self._wandb = service.init(self._library, arguments, is_global=bool(trial))
         try:
             self._find_place()
             rows.use_step_axis(self._wandb)
@@ -85,7 +103,8 @@ class WandBSink(Sink):
         folder = self._run.dir / files.SINKS
         folder.mkdir(exist_ok=True)
         # W&B's default project depends on the script, and a sync is another script.
-        arguments = {name: self._cursor.state.get(name) for name in ("entity", "project")}
+        kept = self._cursor.state
+        arguments: dict[str, Any] = {name: kept.get(name) for name in ("entity", "project")}
         arguments |= {
             "id": self._run.id,
             "name": title(self._run),
@@ -94,12 +113,20 @@ class WandBSink(Sink):
         }
         arguments["dir"] = at_init(self._run).path(arguments["dir"])
         arguments["tags"] = [*options.as_tags(self._run.tags), *self._tags]
-        settings = arguments["settings"] = options.sink_settings(arguments.get("settings") or {})
+        arguments["id"] = self._trial or arguments["id"]
+        own, known = arguments.get("settings") or {}, self._library.Settings.model_fields
+        settings = arguments["settings"] = options.sink_settings(own, known)
+        if self._can_resume and not options.given(arguments).keys() & {"fork_from", "resume_from"}:
+            # Offline, this marks the file, so that its `wandb sync` adds to the earlier attempts.
+            arguments.setdefault("resume", "allow")
         if self._local_mode:
             arguments["mode"] = self._local_mode
+            # A session's folder is named after its second, and older releases would use it again.
+            taken = f"offline-run-{time.strftime('%Y%m%d_%H%M%S')}-{arguments['id']}"
+            if "x_sync_dir_suffix" not in known and any(arguments["dir"].glob(f"*wandb/{taken}")):
+                time.sleep(1)
         else:
             options.refuse_to_prompt(settings)
-            arguments.setdefault("resume", "allow")
         return arguments
 
     def _find_place(self) -> None:
@@ -113,14 +140,21 @@ class WandBSink(Sink):
             name_for(f"{self._kind}-run", *where, settings.project, settings.run_id)
         )
         kept = {"project": settings.project, "entity": settings.entity}
-        if self._local_mode:
+        if not self._numbers_rows:
+            self._first_step = 0
+        elif self._local_mode:
             self._first_step = self._offline_step()
             file = place_of(self._run, Path(settings.sync_file))
             kept["files"] = [*self._cursor.state.get("files", ()), file]
         else:
-            self._first_step = 0 if self._shared else rows.first_step(self._wandb)
+            self._first_step = rows.first_step(self._wandb)
         self._cursor.state, self._last_step = kept, self._first_step - 1
         self._cursor.resume_at(self._first_step)
+        if self._first_step and not self._can_resume:  # which is no fault, even in a strict run
+            Warnings().announce(
+                f"{title(self._run)} now has several offline W&B folders. With this wandb, upload "
+                "them in order with `wandb sync --append`, or each replaces the one before"
+            )
 
     def _offline_step(self) -> int:
         """The step that the offline files have reached."""
@@ -130,14 +164,23 @@ class WandBSink(Sink):
     def write(self, records: Sequence[Record]) -> None:
         if not self._cursor.is_sending:
             return
+        is_own = self._wandb is not None and not self._is_borrowed
+        if is_own and service.start(self._library, None, self._run.warn) is not self._helper:
+            self._wandb = None  # older releases would take its rows, and drop them
+            raise SteplogError("wandb.teardown() has ended the run")
         if self._wandb is None:
+            # The program may be opening the trial's run right now. Connecting goes back to these.
+            if self._trial and all(isinstance(r, ConfigRecord | ResumeRecord) for r in records):
+                return
             self._connect()
             if self._cursor.moved:
                 return
         try:
             for record in records:
                 self._send(record)
-        except Exception:  # as after `wandb.teardown()`; the next try connects anew
+        except Exception:  # the next try connects anew
+            if self._is_borrowed:  # the program has finished it, with the rows so far
+                self._cursor.confirm(0)
             self._disconnect()
             raise
         self._state = state_after(records, self._state, self._run)
@@ -147,7 +190,7 @@ class WandBSink(Sink):
             fixed = {rows.STEP: record.step, "_timestamp": record.time}
             # W&B drops a row whose step does not rise, as it might under a user's wrapper.
             self._last_step = max(record.seq, self._last_step + 1)
-            step = None if self._shared else self._last_step
+            step = self._last_step if self._numbers_rows else None
             rows.send_row(self._wandb, fixed, record.values, self._run.warn, step, commit=True)
         elif isinstance(record, ConfigRecord):
             self._send_config(record.config)
@@ -157,6 +200,10 @@ class WandBSink(Sink):
 
     def _send_config(self, config: Mapping[str, Any]) -> None:
         own = {"user/_wandb" if key == "_wandb" else key: value for key, value in config.items()}
+        # W&B asks its server for the artifact that such a value names, even in offline mode.
+        for key in [key for key in own if self._local_mode and _names_artifact(own[key])]:
+            del own[key]
+            self._run.warn(f"the config's {key!r} is left out (offline, it cannot be looked up)")
         update = functools.partial(self._wandb.config.update, allow_val_change=True)
         try:
             update(own)
@@ -174,8 +221,9 @@ class WandBSink(Sink):
             return
         if self._state == "preempted":
             run.mark_preempting()
-        step = 0 if self._shared else max(self._first_step, run.step)
-        run.finish(exit_code=exit_code(self._state))
+        step = max(self._first_step, run.step) if self._numbers_rows else 0
+        if not self._is_borrowed:
+            run.finish(exit_code=exit_code(self._state))
         service.unfinished.discard(self)
         if stored.gave_up_uploading(log := Path(run.settings.log_internal)):
             raise SteplogError(f"W&B refused the upload, and a sync will try again; see {log}")
@@ -184,9 +232,15 @@ class WandBSink(Sink):
 
     def _disconnect(self) -> None:
         run, self._wandb = self._wandb, None
-        if run is not None:
+        if run is not None and not self._is_borrowed:
             with contextlib.suppress(Exception):  # the failure that led here is the one to report
                 run.finish(exit_code=1)
+
+
+def _names_artifact(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return value.get("_type") == "artifactVersion"
+    return isinstance(value, str) and value.startswith("wandb-artifact://")
 
 
 def exit_code(state: str) -> int:

@@ -1,6 +1,5 @@
 """What W&B's own files say about a session."""
 
-import importlib
 import struct
 import zlib
 from collections.abc import Iterator
@@ -10,11 +9,14 @@ _FILE_HEADER = 7
 _BLOCK = 2**15
 _CHUNK_HEADER = struct.Struct("<IHB")
 _ENDS_A_RECORD = (1, 4)
+_SCHEMA = {"Record": {2: "History history"}, "History": {2: "Step step"}, "Step": {1: "int64 num"}}
 
 
 def next_step(path: Path) -> int:
     """The step after the last row in a `.wandb` file."""
-    parse = importlib.import_module("wandb.proto.wandb_internal_pb2").Record.FromString
+    from steplog.codecs.messages import declare  # loads protobuf
+
+    parse = declare("wandb", _SCHEMA, "Record")[0].FromString
     rows = (record for record in map(parse, whole_records(path)) if record.HasField("history"))
     return max((int(row.history.step.num) + 1 for row in rows), default=0)
 

@@ -33,7 +33,8 @@ class Server(ThreadingHTTPServer):
     def answer(self, call, body):
         if call == "create":
             artifacts = f"{self.address}/api/2.0/mlflow-artifacts/artifacts/r"
-            self.run = {"info": {"run_id": f"r{self.server_port}", "artifact_uri": artifacts}}
+            ids = dict.fromkeys(["run_id", "run_uuid"], f"r{self.server_port}")
+            self.run = {"info": ids | {"artifact_uri": artifacts, "lifecycle_stage": "active"}}
         if call in ("create", "log-batch", "set-tag"):
             self.batches += 1
             batch = {field: body.get(field, []) for field in self.held}

@@ -43,9 +43,12 @@ class Server(ThreadingHTTPServer):
             if name:
                 self.runs.setdefault(name, [])
             project = {"id": "p", "name": "p", "entity": {"id": "e", "name": "e"}}
-            return {"upsertBucket": {"bucket": {"id": "b", "name": name, "project": project}}}
+            bucket = {"id": "b", "name": name, "project": project}
+            return {"upsertBucket": {"bucket": bucket, "inserted": True}}
         if "createRunFiles" in query:
             return {"createRunFiles": {"runID": "b", "uploadHeaders": [], "files": []}}
+        if "serverInfo" in query and "viewer" not in query:
+            return {"serverInfo": {"features": [], "cliVersionInfo": {}}}
         if "viewer" in query:
             return {"viewer": {"id": "v", "entity": "e", "flags": "{}", "teams": {"edges": []}}}
         return {}
@@ -56,7 +59,7 @@ class Server(ThreadingHTTPServer):
             "id": "b",
             "name": name,
             "historyLineCount": len(lines),
-            "historyTail": json.dumps(lines[-1:]),
+            "historyTail": json.dumps(lines[-1:] or ["{}"]),
             "eventsLineCount": 0,
             "eventsTail": "[]",
             "logLineCount": 0,

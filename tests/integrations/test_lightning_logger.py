@@ -408,3 +408,99 @@ def test_two_ranks_fit_restore_and_test_in_one_run(tmp_path, monkeypatch, strate
     for rank in (0, 1):
         assert points(run.dir, "epochs", rank=rank) == [(0, 3), (1, 3), (2, 2), (3, 2)]
     assert run.summary["test_x"] == 1
+
+
+@pytest.mark.parametrize(
+    ("stage", "path", "error"),
+    [
+        ("test", "missing.ckpt", FileNotFoundError),
+        ("validate", "best", ValueError),  # before any hook
+        ("fit", "missing.ckpt", FileNotFoundError),
+    ],
+)
+def test_a_stage_that_cannot_start_fails_the_run(tmp_path, stage, path, error):
+    logger = fit(logger_in(tmp_path, name="a"), module(), 2).logger
+    trainer = pl.Trainer(logger=logger, max_epochs=3, **QUIET)
+    with pytest.raises(error):
+        getattr(trainer, stage)(module(), data(1), ckpt_path=path)
+    (run,) = steplog.load(tmp_path)
+    assert (run.state, run.step, points(run.dir, "mark")) == ("failed", 9, marks(10, 0))
+    assert error.__name__ in run.attempts[-1].traceback
+    trainer.test(module(), data(1), verbose=False)
+    assert steplog.load_run(run.dir).state == "finished"
+
+
+def test_a_fold_that_cannot_start_does_not_fail_the_one_before(tmp_path):
+    logger, model = fit(logger_in(tmp_path, name="a"), module(), 1).logger, module()
+    model.prepare_data = lambda: 1 / 0
+    with pytest.raises(ZeroDivisionError):
+        fit(logger, model, 1)
+    assert steplog.load_run(tmp_path / "a").state == "finished"
+
+
+def test_a_test_by_the_same_logger_does_not_finish_a_failed_fit(tmp_path):
+    trainer = saving_last(logger_in(tmp_path, name="a"), 2)
+    with pytest.raises(ZeroDivisionError):
+        trainer.fit(module(stop=(7, lambda: 1 / 0)), data(5))
+    trainer.test(module(), data(1), verbose=False)
+    run = steplog.load_run(tmp_path / "a")
+    assert (run.state, run.summary["test_mark"]) == ("failed", 0)
+    fit(trainer.logger, module(), 2, ckpt=run.dir / "checkpoints/last.ckpt")
+    assert steplog.load_run(run.dir).state == "finished"
+
+
+@pytest.mark.parametrize("how", ["same trainer", "epoch's checkpoint", "batch's checkpoint"])
+@pytest.mark.parametrize("batches", [2, 7])
+def test_the_total_counts_the_steps_on_an_earlier_loader(tmp_path, how, batches):
+    every = 5 if how == "batch's checkpoint" else None
+    trainer, path = fit(logger_in(tmp_path, name="a"), module(), 2, every=every), None
+    if how != "same trainer":
+        trainer, path = saving_last(logger_in(tmp_path), 4), tmp_path / "a/checkpoints/step=10.ckpt"
+    trainer.fit_loop.max_epochs = 4
+    trainer.fit(module(), data(batches), ckpt_path=path)
+    (run,) = steplog.load(tmp_path)
+    assert run.total_steps == run.step + 1 == trainer.global_step > 10
+
+
+@pytest.mark.parametrize("how", ["tuner", "callback"])
+def test_the_config_has_the_tuned_values_at_all_times(tmp_path, how):
+    class Data(pl.LightningDataModule):
+        def __init__(self, batch_size=1):
+            super().__init__()
+            self.save_hyperparameters()
+
+        def train_dataloader(self):
+            return torch.utils.data.DataLoader(torch.ones(32, 1), self.hparams.batch_size)
+
+        val_dataloader = train_dataloader
+
+    model, source = module(), Data()
+    trainer = saving_last(logger_in(tmp_path, name="a"), 1)
+    if how == "tuner":
+        Tuner(trainer).scale_batch_size(model, datamodule=source, max_trials=1)
+        Tuner(trainer).lr_find(model, datamodule=source, num_training=15, max_lr=0.01)
+    else:
+        trainer.callbacks.append(pl.callbacks.LearningRateFinder(1e-8, 0.01, 15))
+    trainer.fit(model, datamodule=source)
+    tuned = {"lr": model.hparams.lr, "batch_size": source.hparams.batch_size}
+    assert (tuned["lr"] < 0.1, tuned["batch_size"] > 1) == (True, how == "tuner")
+    trainer.test(model, data(1), verbose=False)
+    another = pl.Trainer(logger=logger_in(tmp_path), **QUIET)
+    another.test(module(), data(1), ckpt_path=tmp_path / "a/checkpoints/last.ckpt", verbose=False)
+    restored = saving_last(logger_in(tmp_path, name="a"), 2)
+    restored.fit(module(), data(1), ckpt_path="last")
+    (run,) = steplog.load(tmp_path)
+    assert run.config == tuned
+    assert all(line["config"] == tuned for line in lines(run.dir) if line["type"] == "config")
+
+
+def test_the_metrics_beside_hyperparameters_are_kept_and_move_no_step(tmp_path):
+    logger, model = logger_in(tmp_path, name="a"), module()
+    logger.log_hyperparams({"depth": 2}, 0.5)
+    model.on_train_start = lambda: logger.log_hyperparams({}, metrics={"best_score": 0.0})
+    fit(logger, model, 1)
+    logger.log_hyperparams({"width": 8, "lr": 3}, {"best_score": torch.tensor(0.75)})
+    (run,) = steplog.load(tmp_path)
+    assert (run.state, run.step, run.config) == ("finished", 4, {"depth": 2, "lr": 3, "width": 8})
+    assert points(run.dir, "best_score") == [(0, 0), (5, 0.75)]
+    assert (points(run.dir, "hp_metric"), points(run.dir, "mark")) == ([(0, 0.5)], marks(5, 0))

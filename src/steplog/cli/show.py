@@ -11,6 +11,7 @@ from steplog.cli.grid import Cell, Column
 from steplog.cli.options import option
 from steplog.cli.plot import sparkline
 from steplog.cli.screen import clean
+from steplog.progress.model import shown_total
 from steplog.progress.text import duration
 from steplog.read.attempts import AttemptView
 from steplog.records.meaning import by_importance
@@ -42,13 +43,15 @@ def show(
         "Findings": [line for finding in run.findings() for line in words.finding_lines(finding)],
         "Alerts": _pairs(alerts[:most]) + _more(len(alerts), most),
         "Series": _series(run, series[:most]) + _more(len(series), most),
+        "Replaced": _replaced(run, series[:most]),
         "Config": _pairs(config[:most]) + _more(len(config), most),
         "Attempts": _attempts(run.attempts),
         "Ledger": _ledger(run),
         "Provenance": _provenance(last.provenance) if last else [],
         "Traceback": [f"  {clean(line)}" for line in trace[-_TRACEBACK_LINES if most else 0 :]],
     }
-    total = f" of {run.total_steps:,}" if run.total_steps else ""
+    planned = shown_total(run.step, run.total_steps)
+    total = f" of {planned:,}" if planned else ""
     title = [words.title(run)]
     title += [] if run.step is None else [f"step {run.step:,}{total}"]
     about = [("path", str(run.path)), ("format", run.format), ("tags", ", ".join(run.tags))]
@@ -87,6 +90,17 @@ def _series(run: RunView, keys: list[str]) -> list[str]:
         columns.append(Column(title, values, right=True, priority=priority))
         columns.append(Column("at", steps, right=True, priority=of_step))
     return grid.table([*columns, Column("", trends, priority=3)], indent=2)
+
+
+def _replaced(run: RunView, keys: list[str]) -> list[str]:
+    pairs = []
+    for key in keys:
+        if count := run.replaced(key).height:
+            logged = count + run.series(key).height
+            pairs.append(
+                (key, f"{count:,} of {logged:,} values replaced by a later one at their step")
+            )
+    return _pairs(pairs)
 
 
 def _last_object(run: RunView, key: str) -> str:
@@ -153,7 +167,7 @@ def _as_data(run: RunView, keys: list[str]) -> dict[str, Any]:
     for key in keys:
         last, best = run.last(key), run.best(key)
         points = {"last": last and last._asdict(), "best": best and best._asdict()}
-        series[key] = {"goal": run.goal(key), **points}
+        series[key] = {"goal": run.goal(key), **points, "replaced": run.replaced(key).height}
     return words.about(run) | {
         "summary": run.summary,
         "series": series,

@@ -1,14 +1,20 @@
 """steplog for the Transformers `Trainer`."""
 
 import math
-from typing import Any
+import threading
+import traceback
+from typing import Any, ClassVar
 
-from steplog.integrations.base import CHECKPOINT_KEY, Integration
+from steplog.integrations.base import CHECKPOINT_KEY, Integration, LazyRun
+from steplog.integrations.versions import warn_if_too_old
 from steplog.records.errors import require
+from steplog.run import exits
 
 __all__ = ["SteplogCallback"]
 
-_TrainerCallback: Any = require("transformers", "transformers").TrainerCallback
+_transformers = require("transformers", "transformers")
+warn_if_too_old(_transformers)
+_TrainerCallback: Any = _transformers.TrainerCallback
 
 
 class SteplogCallback(Integration, _TrainerCallback):  # type: ignore[misc]
@@ -17,20 +23,36 @@ class SteplogCallback(Integration, _TrainerCallback):  # type: ignore[misc]
     `resume_from_checkpoint` continues the checkpoint's run, and rewinds it.
     """
 
-    _training = _alerted = False
+    _alerted = False
+    _tried: tuple[dict[str, Any], int] | None = None
+    """The last training's config as it was given, and the batch size that it tried."""
+
+    @property
+    def _training(self) -> bool:
+        return _Training.is_open(self._lazy_run)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        if self._training:  # the Trainer has no hook for an exception
-            self._lazy_run.close("interrupted")
-        self._training, self._alerted = True, False
-        saved = state.stateful_callbacks.get(CHECKPOINT_KEY) if state.global_step > 0 else None
-        run = self._lazy_run.begin_training(saved, state.global_step)
+        config = _config(args, state, kwargs.get("model"))
+        retry = False
+        if args.auto_find_batch_size:  # it starts again and again, and never tells `args`
+            size = _batch_size(args, state, kwargs.get("train_dataloader"))
+            before, self._tried = self._tried, (config, size)
+            retry = bool(self._training and before and before[0] == config and size < before[1])
+            config = config | {"per_device_train_batch_size": size}
+        if retry:
+            self._lazy_run.interrupt("out of memory; the Trainer tries a smaller batch size")
+        _Training.end_abandoned(self._lazy_run, state)
+        self._alerted = False
+        kept = getattr(state, "stateful_callbacks", {})  # a version that is too old keeps nothing
+        saved = kept.get(CHECKPOINT_KEY) if state.global_step > 0 else None
+        run = self._lazy_run.begin_training(saved, state.global_step, retry=retry)
+        _Training(self._lazy_run, state)
         if state.max_steps > 0:
             run.expect(state.max_steps)
-        run.log_config(_config(args, state, kwargs.get("model")))
+        run.log_config(config)
         # This mapping is saved in each checkpoint. As an ExportableState, the callback would be
         # rebuilt from it, and would make the Trainer fail on a checkpoint that was saved without.
-        state.stateful_callbacks[CHECKPOINT_KEY] = self._lazy_run.checkpoint_state()
+        kept[CHECKPOINT_KEY] = self._lazy_run.checkpoint_state()
         if args.logging_nan_inf_filter and run.is_main:
             self._lazy_run.warnings.inform(
                 "filter",
@@ -47,6 +69,10 @@ class SteplogCallback(Integration, _TrainerCallback):  # type: ignore[misc]
             self._alerted = True
             self.run.alert(f"the gradient norm is {norm}")
 
+    def on_prediction_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if not self._training:  # so that an evaluation that ends the process fails the run
+            self._lazy_run.open_for_evaluation()
+
     def on_predict(self, args: Any, state: Any, control: Any, metrics: Any, **kwargs: Any) -> None:
         self._log(metrics, state)
         self.on_evaluate(args, state, control)
@@ -56,8 +82,12 @@ class SteplogCallback(Integration, _TrainerCallback):  # type: ignore[misc]
             self._lazy_run.close("finished")
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._training = False
-        self._lazy_run.close("finished")
+        _Training.forget(self._lazy_run)
+        # A search also calls this hook before it prunes a trial, which then has logged no totals.
+        if state.is_hyper_param_search and not any("train_runtime" in r for r in state.log_history):
+            self._lazy_run.interrupt("the trial was pruned")
+        else:
+            self._lazy_run.close("finished")
 
     def _log(self, logs: dict[str, Any], state: Any) -> None:
         kind, values = "train", dict(logs)
@@ -78,6 +108,65 @@ class SteplogCallback(Integration, _TrainerCallback):  # type: ignore[misc]
             history = self._lazy_run.open_for_evaluation()
             # A Trainer that has not trained is at step 0.
             self.run.log_aside(values, step or history.next_step, kind=kind)
+
+
+class _Training:
+    """One that has begun and not ended. The Trainer has no hook for an exception.
+
+    So one that the program caught shows only when another training begins, or when the
+    notebook's cell or the process ends.
+    """
+
+    _open: ClassVar[dict[LazyRun, "_Training"]] = {}
+
+    def __init__(self, lazy_run: LazyRun, state: Any) -> None:
+        self.lazy_run, self.state, self.thread = lazy_run, state, threading.current_thread()
+        self._open[lazy_run] = self
+        exits.watch(self)  # later than the run, so it is closed before the run is
+        exits.after_each_cell(_Training.end_with_cell)
+
+    @classmethod
+    def is_open(cls, lazy_run: LazyRun) -> bool:
+        return lazy_run in cls._open
+
+    @classmethod
+    def forget(cls, lazy_run: LazyRun) -> None:
+        if training := cls._open.pop(lazy_run, None):
+            exits.forget(training)
+
+    @classmethod
+    def end_abandoned(cls, lazy_run: LazyRun, state: Any) -> None:
+        """A training begins. Earlier ones of its thread are over, unless it runs inside them."""
+        calls = [frame.f_code.co_name for frame, _ in traceback.walk_stack(None)]
+        thread = threading.current_thread() if calls.count("_inner_training_loop") == 1 else None
+        for each in cls._open.copy().values():
+            if each.lazy_run is lazy_run or (each.thread is thread and each.state is not state):
+                each.close(None)
+
+    @classmethod
+    def end_with_cell(cls, result: Any) -> None:
+        """A notebook does show the exception that ended a cell."""
+        for each in cls._open.copy().values():
+            if each.thread is threading.current_thread():
+                each.close(result and result.error_in_exec)
+
+    def close(self, error: BaseException | None) -> None:
+        self.forget(self.lazy_run)
+        if exits.state_after(error) == "finished":
+            self.lazy_run.interrupt(
+                "the training was left early, as by an exception that was caught"
+            )
+        else:
+            self.lazy_run.close(error=error)
+
+    def disown(self) -> None:
+        self._open.clear()
+
+
+def _batch_size(args: Any, state: Any, loader: Any) -> int:
+    """For each device. After a restore `state` has the checkpoint's, so the loader comes first."""
+    size = getattr(getattr(loader, "batch_sampler", None), "batch_size", None)
+    return int((size or state.train_batch_size) // max(1, args.n_gpu))
 
 
 def _config(args: Any, state: Any, model: Any) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from typing import IO, Any, Literal, Self
 import psutil
 
 from steplog.journal import files
+from steplog.records.plain import clean_text
 
 HEARTBEAT_EVERY = 5.0
 STALE_AFTER = 60.0
@@ -30,12 +31,11 @@ Status = Literal["owned", "gone", "superseded"]
 
 def this_process() -> dict[str, Any]:
     """The fields of a start event that identify its writer."""
-    return {
-        "host": socket.gethostname(),
-        "pid": os.getpid(),
-        "pid_space": _pid_space(),
-        "pid_start": _started(psutil.Process()),
-    }
+    fields = {"host": clean_text(socket.gethostname()), "pid": os.getpid()}
+    try:
+        return fields | {"pid_space": _pid_space(), "pid_start": _started(psutil.Process())}
+    except (psutil.Error, OSError, RuntimeError):  # /proc is hidden, so the heartbeat must tell
+        return fields | {"pid_space": None, "pid_start": None}
 
 
 def process_alive(owner: Mapping[str, Any]) -> bool | None:
@@ -101,7 +101,7 @@ class Ownership:
         for folder in path.parents:
             try:
                 with (folder / files.EVENTS).open("rb") as file:
-                    start = _last_start(file)
+                    start = last_start(file)
             except OSError:
                 continue
             return cls(folder, start.get("run_id"), start.get("attempt"))
@@ -119,7 +119,7 @@ class Ownership:
                 found = os.fstat(file.fileno())
                 version = found.st_ino, found.st_size, found.st_mtime_ns
                 if version != self._seen[0]:
-                    self._seen = version, self._status_by(_last_start(file))
+                    self._seen = version, self._status_by(last_start(file))
         except (FileNotFoundError, NotADirectoryError):
             return "owned" if os.path.exists(self.folder / files.METRICS) else "gone"
         except OSError as error:
@@ -153,7 +153,8 @@ class Lease:
         return -math.inf if self.revoked else self._until
 
 
-def _last_start(file: IO[bytes]) -> dict[str, Any]:
+def last_start(file: IO[bytes]) -> dict[str, Any]:
+    """The newest start event in an `events.jsonl`, or an empty one."""
     for line in files.lines_backward(file):
         if b'"start"' in line and (event := files.parse_object(line) or {}).get("type") == "start":
             return event

@@ -27,6 +27,9 @@ class Past:
     train_step: int | None = None
     config: dict[str, Any] = field(default_factory=dict)
     summary: dict[str, Any] | None = None
+    last: Attempt | None = None
+    train_record: dict[str, Any] = field(default_factory=dict)
+    """The line that gave `train_step`, if it is near the end."""
 
 
 def wait_until_free(folder: Path, warnings: Warnings) -> Attempt | None:
@@ -82,7 +85,7 @@ def find_torn(folder: Path) -> list[dict[str, Any]]:
 
 def read_past(folder: Path, last: Attempt | None) -> Past:
     """Read no more of the journal than its last records and, if need be, its last config."""
-    past = Past(last.number, last.start) if last else Past()
+    past = Past(last.number, last.start, last=last) if last else Past()
     status = files.read_json(folder / files.STATUS) or {}
     if status.get("run_id") != past.start.get("run_id"):  # left by an earlier run of this name
         status = {}
@@ -120,7 +123,7 @@ def _read_steps(path: Path, past: Past, status: dict[str, Any]) -> dict[str, Any
             if type(step := fields.get("step")) is int:
                 past.step = step if past.step is None else past.step
                 if decisive:
-                    past.train_step = step
+                    past.train_step, past.train_record = step, fields
                     break
     return newest
 

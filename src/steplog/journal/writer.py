@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from steplog.journal import files, ownership, recover
+from steplog.journal import copies, files, ownership, recover
 from steplog.journal.appender import Appender, Gaps, gap_of
 from steplog.journal.attempts import read_attempts
 from steplog.journal.ownership import Lease, Ownership
@@ -53,12 +53,12 @@ class Journal:
             self.past = recover.read_past(folder, last)
             self.attempt = self.past.attempt + 1
             self.envelope = Envelope(self.past.elapsed)
+            lasting = self._lasting()
             self._repair()
             self.lease = Lease(self.check)
             self.metrics, self.system = (self._open(n, undo) for n in (files.METRICS, files.SYSTEM))
-            lasting = {k: v for k, v in self.past.start.items() if k in _SAME_IN_ALL_ATTEMPTS}
             self.start = {"type": "start", "format": FORMAT, "attempt": self.attempt, **start}
-            self.start |= lasting | ownership.this_process()
+            self.start |= lasting | ownership.this_process() | copies.place_of(folder)
             self._ownership = Ownership(folder, self.start.get("run_id"), self.attempt)
             self.inherited = self.metrics.size, files.torn_tail(folder / files.EVENTS)[0]
             self._append_now(self.start)
@@ -68,6 +68,16 @@ class Journal:
             if self.past.attempt or self.metrics.size:
                 self.record({"type": "resume", "attempt": self.attempt})
             undo.pop_all()
+
+    def _lasting(self) -> dict[str, Any]:
+        """What the start event takes over from the one before. A copy does not keep the id."""
+        lasting = {k: v for k, v in self.past.start.items() if k in _SAME_IN_ALL_ATTEMPTS}
+        if copies.is_copy(self.folder, self.past.start):
+            lasting["copied_from"] = lasting.pop("run_id", None)
+            self._warnings.inform(
+                "copy", f"{self.folder} is a copy, and goes on as a run of its own"
+            )
+        return lasting
 
     def _open(self, name: str, undo: contextlib.ExitStack) -> Appender:
         appender = Appender(self.folder / name, self._trouble, self.lease)
@@ -99,7 +109,8 @@ class Journal:
 
     def event(self, kind: str, **fields: Any) -> None:
         """Append to `events.jsonl`. `offset` says where in `metrics.jsonl` it happened."""
-        self.events.append(self._event_line(kind, fields))
+        if not self.events.append(self._event_line(kind, fields)):
+            self._report_loss("events")
 
     def _event_line(self, kind: str, fields: Mapping[str, Any]) -> bytes:
         place = {"type": kind, "attempt": self.attempt, "offset": self.metrics.size}
@@ -126,9 +137,11 @@ class Journal:
     def lose(self, line: bytes, step: int | None) -> None:
         """Account for a line that the full backlog refused."""
         self.gaps.add(self.metrics.size, line, step)
-        self._warnings.report(
-            "gap", f"no more records can wait for {self.folder}; new ones are lost to the journal"
-        )
+        self._report_loss("records")
+
+    def _report_loss(self, what: str) -> None:
+        message = f"no more {what} can wait for {self.folder}; new ones are lost to the journal"
+        self._warnings.report(("lost", what), message)
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         """Record the whole merged config."""
@@ -160,7 +173,11 @@ class Journal:
             except OSError as error:
                 files.raise_unless_disk(error)
                 self._trouble(error)
-        self._whole_files.hold(name, content)
+        try:
+            self._whole_files.hold(name, content)
+        except OSError:
+            self._report_loss("media")
+            raise
         self.wake()
 
     def locate(self, name: str) -> Path | bytes:

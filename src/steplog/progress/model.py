@@ -68,6 +68,9 @@ class Count:
     time_limit: float | None = None
     """Seconds after which the loop is stopped, done or not."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "total", shown_total(self.done, self.total))
+
     @property
     def percent(self) -> int | None:
         """Rounded down, so that 100 means done."""
@@ -96,6 +99,11 @@ class Snapshot:
 def losses_first(metrics: Mapping[str, float]) -> dict[str, float]:
     """The order in which displays show metrics, since they may have room for only a few."""
     return dict(sorted(metrics.items(), key=lambda item: meaning_of(item[0]).role != "loss"))
+
+
+def shown_total(step: int | None, total: int | None) -> int | None:
+    """None for a total that has proved wrong, since the work has gone past it."""
+    return None if total is None or (step or 0) > total else total
 
 
 def steps_done(step: int, *, counts_from_zero: bool, total: int | None) -> int:

@@ -7,7 +7,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 
 class Closable(Protocol):
@@ -23,6 +23,12 @@ class Closable(Protocol):
 _open: dict[Closable, tuple[BaseException | None, "_ThreadEnd | None"]] = {}
 """By open run: the unhandled exception from before it began, and the end of its opener's thread."""
 _exiting = False
+_STOPS = (
+    ("optuna.exceptions", "TrialPruned"),
+    ("asyncio.exceptions", "CancelledError"),
+    ("bdb", "BdbQuit"),
+)
+"""By module and name, the exceptions with which a library stops a training on purpose."""
 
 
 class _ThreadEnd:
@@ -44,7 +50,8 @@ class _ThreadEnd:
 
 def state_after(error: BaseException | None) -> str:
     """The state of a run that this exception, or none, ended."""
-    if isinstance(error, KeyboardInterrupt):
+    stops = (getattr(sys.modules.get(module), name, ()) for module, name in _STOPS)
+    if isinstance(error, (KeyboardInterrupt, *stops)):
         return "interrupted"
     if isinstance(error, SystemExit):
         by_signal = {128 + signal.SIGINT: "interrupted", 128 + signal.SIGTERM: "preempted"}
@@ -68,6 +75,18 @@ def watch(run: Closable) -> None:
         from multiprocessing.util import Finalize
 
         Finalize(None, _close_all, args=(sys.exception,), exitpriority=100)
+
+
+def after_each_cell(callback: Callable[[Any], None]) -> None:
+    """Under IPython, which catches a cell's exception, have this called with each cell's result."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    if shell is not None and callback not in shell.events.callbacks["post_run_cell"]:
+        shell.events.register("post_run_cell", callback)
+
+
+def open_runs() -> list[Closable]:
+    """Those that are being watched."""
+    return list(_open)
 
 
 def forget(run: Closable) -> None:

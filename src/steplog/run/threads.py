@@ -88,13 +88,15 @@ class Threads:
         began = time.monotonic()
 
         def tick() -> float:
-            sample = {"step": self._recorder.step, **monitor.sample()}
+            sample = {"step": self._recorder.step, **monitor.sample(self._warnings)}
             journal.system.append(journal.envelope.line(sample))
             # Sooner at first, so that a short run has more than its first sample.
             return min(SAMPLE_EVERY, max(1.0, time.monotonic() - began))
 
-        self._sampler = Worker("sampling the system", tick, self._warnings)
-        self._sampler.start()
+        with self._warnings.optional("sampling the system"):
+            sampler = Worker("sampling the system", tick, self._warnings)
+            sampler.start()
+            self._sampler = sampler
 
     def add_display(self, style: str, progress_state: ProgressState) -> None:
         """Show progress on a timer."""
@@ -102,7 +104,9 @@ class Threads:
         def snapshot() -> Snapshot:
             step, logged_at = self._recorder.train_step, self._journal.envelope.last_metric_us / 1e6
             now = progress_state.snapshot(step, logged_at, finished=self._has_finished)
-            return replace(now, gpu_peak_gb=gpu.highest_peak())
+            with self._warnings.optional("sampling the GPUs"):
+                return replace(now, gpu_peak_gb=gpu.highest_peak())
+            return now
 
         self._display = DisplayThread(style, snapshot, self._warnings)
 
@@ -137,8 +141,13 @@ class Threads:
         promises = [self._disk.flush(), *(each.flush(deadline) for each in self._deliveries)]
         return all([arrived, *(promise.wait(deadline) for promise in promises)])
 
-    def close(self, state: str, traceback: str | None, timeout: float) -> None:
-        """Record the end, wait up to `timeout` for the threads, and name what was not done."""
+    def close(
+        self, state: str, traceback: str | None, timeout: float, *, repeated: bool = False
+    ) -> None:
+        """Record the end, wait up to `timeout` for the threads, and name what was not done.
+
+        A `repeated` state is that of the attempt before.
+        """
         journal, warnings = self._journal, self._warnings
         deadline = time.monotonic() + timeout
         self._receiver.submit(last=True)
@@ -152,7 +161,8 @@ class Threads:
                 self._recorder.log_watched()
                 self._recorder.deferred.settle(time.monotonic() + timeout / 2, give_up=True)
                 journal.gaps.end()
-                journal.end(state=state, step=self._recorder.step, traceback=traceback)
+                mark = {"repeated": True} if repeated else {}
+                journal.end(state=state, step=self._recorder.step, traceback=traceback, **mark)
             finally:
                 journal.lock.release()
         sampled = self._sampler.submit(last=True) if self._sampler else None
@@ -170,7 +180,7 @@ class Threads:
             results.append(promise.wait(deadline))
             if not (results[-1] or superseded) and (shortfall := delivery.shortfall):
                 cause = "it failed" if delivery.error else f"the close allows {timeout:g} s"
-                warnings.report((delivery.name, "end"), f"{delivery.name} {shortfall}: {cause}")
+                warnings.report(("end", delivery.name), f"{delivery.name} {shortfall}: {cause}")
         grace = time.monotonic() + _GRACE
         results.append(sampled.wait(grace) if sampled else True)
         if self._display:

@@ -6,24 +6,28 @@ and kind each record has.
 
 import contextlib
 import inspect
-import math
 import multiprocessing.context
 import operator
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from types import FrameType
 from typing import Any
 
 from steplog import moved
 from steplog.integrations.base import CHECKPOINT_KEY, Integration, LazyRun, visible_records
 from steplog.integrations.lightning.bases import bases
+from steplog.integrations.lightning.position import Plan, known_count
 from steplog.journal import files
 from steplog.records.names import series_name
-from steplog.records.plain import clean_text
+from steplog.records.plain import clean_text, key_text
 from steplog.run.run import Run
 
 _CHECKPOINTS = "checkpoints"
 _AFTER_SAVE = "after_save"
+_TUNED = "tuned"
+_LEARNING_RATES = ("lr", "learning_rate")  # the names that the Tuner looks for
 _STATES = {"success": "finished", "finished": "finished", "failed": "failed"}
 
 
@@ -83,9 +87,20 @@ class SteplogLogger(Integration, *bases("loggers.Logger")):  # type: ignore[misc
         """As `Run.watch`, in each attempt from now on. It does not open the run."""
         self._lazy_run.watch(model, every)
 
-    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
-        """Merge `params` into the run's config."""
+    def log_hyperparams(
+        self, params: Any, metrics: Any = None, step: int | None = None, *args: Any, **kwargs: Any
+    ) -> None:
+        """Merge `params` into the run's config, and log `metrics`. A bare number is `hp_metric`."""
+        own_call = _lightning_frame("_log_hyperparams", depth=4)
+        if own_call and "trainer" in own_call.f_locals and isinstance(params, Mapping):
+            params = self._callback.as_trained(params, own_call.f_locals["trainer"])
         self._lazy_run.log_config(params)
+        if metrics is not None and not isinstance(metrics, Mapping):
+            metrics = {"hp_metric": metrics}
+        if metrics and self._callback.attached:
+            self._callback.write(metrics, step)
+        elif metrics:
+            self._lazy_run.log_results(metrics, step)
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         """Write a record. Its series have the names that were given to `self.log`."""
@@ -101,6 +116,9 @@ class SteplogLogger(Integration, *bases("loggers.Logger")):  # type: ignore[misc
 
     def finalize(self, status: str) -> None:
         """End the attempt. Logging again begins another."""
+        handler = _lightning_frame("_call_and_handle_interrupt", depth=3)
+        if status == "failed" and handler and "trainer" in handler.f_locals:
+            self._callback.note_failure(handler.f_locals["trainer"], sys.exc_info()[1])
         self._callback.finalize(status)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -118,7 +136,7 @@ class LoggerCallback(*bases("Callback")):  # type: ignore[misc]
         self._lazy_run, self._steps = lazy_run, steps or Steps()
         self.attached = False
         """Whether a Trainer is running. All that follows is about its stage."""
-        self._fitting = self._is_open = False
+        self._fitting = self._is_open = self._total_is_due = self._restored = False
         self._weights_step: int | None = None  # outside a fit, how far they were trained, if known
         self._evaluation: _Evaluation | None = None  # it lasts until the next training batch
         self._error: BaseException | None = None
@@ -143,6 +161,7 @@ class LoggerCallback(*bases("Callback")):  # type: ignore[misc]
         trainer.callbacks = [*others, self]
         step = _logger_step(trainer)
         self.attached, self._is_open, self._evaluation = True, False, None
+        self._restored = False
         self._fitting, self._weights_step = trainer.state.fn == "fit", step or None
         savers, own = trainer.checkpoint_callbacks if leads else [], self._checkpoint_folder()
         self._savers = [each for each in savers if getattr(each, "dirpath", "") in (None, own)]
@@ -151,6 +170,45 @@ class LoggerCallback(*bases("Callback")):  # type: ignore[misc]
             if self._fitting and step == 0:
                 self._begin_training()
             self._open(trainer)
+
+    def as_trained(self, initial: Mapping[Any, Any], trainer: Any) -> dict[Any, Any]:
+        """Lightning logs the hyperparameters as they were before any tuning, in every stage."""
+        params, lazy_run = dict(initial), self._lazy_run
+        for holder in (trainer.lightning_module, trainer.datamodule):
+            if holder is not None and getattr(holder, "_log_hyperparams", True):
+                params |= {key: holder.hparams[key] for key in params if key in holder.hparams}
+        if not self.attached:
+            return params
+        if self._fitting:
+            return self._keep_tuned_rates(initial, params)
+        # The module of an evaluation may have been built anew, with the values before tuning.
+        has_steps = self._is_open and lazy_run.open_for_evaluation().step is not None
+        stored = lazy_run.stored_config() if lazy_run.trained or has_steps else {}
+        return {key: value for key, value in params.items() if key_text(key) not in stored}
+
+    def _keep_tuned_rates(
+        self, initial: Mapping[Any, Any], params: dict[Any, Any]
+    ) -> dict[Any, Any]:
+        """A restored optimizer keeps the tuned rate, in a module that has the untuned one."""
+        run = self._lazy_run.opened
+        if run is None or run.journal_dir is None:
+            return params
+        rates = {k: initial[k] for k in _LEARNING_RATES if isinstance(initial.get(k), float)}
+        if self._restored:
+            events = files.read_objects(run.journal_dir / files.EVENTS)
+            tuned = [event["before"] for event in events if event.get("type") == _TUNED]
+            kept = {key for key in rates if any(each.get(key) == rates[key] for each in tuned)}
+            return {key: value for key, value in params.items() if key not in kept}
+        if before := {key: rate for key, rate in rates.items() if rate != params[key]}:
+            run.log_event(_TUNED, before=before)
+        return params
+
+    def note_failure(self, trainer: Any, error: BaseException | None) -> None:
+        """A stage has raised, perhaps before it opened the run or came to any callback."""
+        self._error = error
+        new_training = trainer.state.fn == "fit" and not (self.attached or _logger_step(trainer))
+        if trainer.global_rank == self._lazy_run.main_rank and not new_training:
+            self._lazy_run.reopen_if_finished()
 
     def finalize(self, status: str) -> None:
         """End the attempt in the state that Lightning's status and the exception give."""
@@ -166,8 +224,8 @@ class LoggerCallback(*bases("Callback")):  # type: ignore[misc]
             lazy_run.open()
         if type(error).__name__ == "SIGTERMException":
             lazy_run.close("preempted")
-        else:  # an exception is still being handled here, and `close` finds it
-            lazy_run.close(None if error else _STATES.get(status))
+        else:
+            lazy_run.close(None if error else _STATES.get(status), error)
 
     def _begin_training(self) -> None:
         if self._lazy_run.trained:  # the logger is used again, for another training
@@ -216,6 +274,7 @@ class LoggerCallback(*bases("Callback")):  # type: ignore[misc]
         if state and self._fitting:
             self._steps = Steps(state["step"], state["apart"])
             self._steps.rewind(self._lazy_run.open())
+            self._restored = True
         elif state:
             self._weights_step = state["step"] + 1  # Lightning restores its step only for a fit
             if self.run_id != before:
@@ -223,15 +282,13 @@ class LoggerCallback(*bases("Callback")):  # type: ignore[misc]
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         self._ensure_open(trainer)
-        batches = trainer.num_training_batches / trainer.accumulate_grad_batches
-        epochs = trainer.max_epochs if trainer.max_epochs and trainer.max_epochs > 0 else math.inf
-        total = math.ceil(batches) * epochs if 0 < batches < math.inf else math.inf
-        if trainer.max_steps > 0:  # with several optimizers, this is not in the logger's steps
-            total = min(total, trainer.max_steps) if len(trainer.optimizers) <= 1 else math.inf
-        if total < math.inf:
-            self._lazy_run.open().expect(int(total))
+        self._total_is_due = True  # after a restore, only the first batch tells where the fit is
 
-    def on_train_batch_start(self, trainer: Any, module: Any, *args: Any) -> None:
+    def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, index: int) -> None:
+        if self._total_is_due:
+            self._total_is_due = False
+            if total := _total_steps(trainer, index):
+                self._lazy_run.open().expect(total)
         # A checkpoint at the end of this batch is saved before the batch's record is logged.
         self._steps.highest = max(self._steps.highest, _logger_step(trainer))
         self._evaluation = None
@@ -373,10 +430,19 @@ def _logger_step(trainer: Any) -> int:
     return int(trainer.fit_loop.epoch_loop.on_save_checkpoint()["_batches_that_stepped"])
 
 
-def _lightning_frame(function: str, depth: int) -> FrameType | None:
-    """The frame of this function of Lightning's, if within `depth` calls it reads a property.
+def _total_steps(trainer: Any, batches_done: int) -> int | None:
+    """The logger's steps so far, which may have been on other data, and those that are left."""
+    allowed = trainer.max_steps - trainer.global_step if trainer.max_steps >= 0 else None
+    if allowed is not None and len(trainer.optimizers) > 1:  # it is not in the logger's steps
+        return None
+    plan = Plan.of(trainer, batches_done, known_count(trainer.num_training_batches))
+    return replace(plan, steps=_logger_step(trainer), steps_allowed=allowed).total_steps
 
-    No public hook serves for the two things that this is used for:
+
+def _lightning_frame(function: str, depth: int) -> FrameType | None:
+    """The frame of this function of Lightning's, if within `depth` calls it uses the logger.
+
+    No public hook serves for the things that this is used for:
 
     - The Trainer, before a checkpoint is loaded. Only callbacks see checkpoints, so the logger
       must add one. `log_graph` leads to the Trainer only after the load, and not at all with
@@ -384,6 +450,8 @@ def _lightning_frame(function: str, depth: int) -> FrameType | None:
       every Trainer in the environment, and to none where steplog is only on the path.
     - That `ckpt_path="last"` is being looked up. Lightning does so before it calls any hook, by
       reading `name`, which must stay the run's own for everybody else.
+    - The Trainer whose stage failed before that callback was added, or in a spawned process.
+    - That hyperparameters come from Lightning, and not from a user who means those very values.
     """
     frame = inspect.currentframe()
     for _ in range(1 + depth):

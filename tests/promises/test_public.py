@@ -48,7 +48,11 @@ def attributes(cls):
 def members(cls):
     """Without those that a framework's base class asks for."""
     own = [base for base in cls.__mro__ if base.__module__.startswith("steplog")]
-    theirs = {name for base in cls.__mro__ if base not in own for name in vars(base)}
+    # The release had its own members of the same names as this class's.
+    others = [
+        base for base in cls.__mro__ if base not in own and base.__name__ != "TQDMProgressBar"
+    ]
+    theirs = {name for base in others for name in vars(base)}
     names = set().union(*map(attributes, own)) - theirs
     return sorted(name for name in names if not name.startswith("_"))
 

@@ -64,7 +64,8 @@ def test_a_forked_child_that_outlives_the_trainer_does_not_keep_the_run_alive(tm
     with subprocess.Popen(command(script), cwd=tmp_path, stdin=subprocess.PIPE) as trainer:
         trainer.wait()  # the child lives until its input is closed
         assert steplog.load_run(tmp_path / "runs/r").state == "killed"
-        steplog.init(tmp_path / "runs", name="r", resume=True, progress=None).close()
+        with steplog.init(tmp_path / "runs", name="r", resume=True, progress=None) as run:
+            run.log({"x": 1})
     assert [a.state for a in steplog.load_run(tmp_path / "runs/r").attempts] == [
         "killed",
         "finished",

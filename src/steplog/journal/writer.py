@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from steplog.journal import copies, files, ownership, recover
+from steplog.journal import files, ownership, recover
 from steplog.journal.appender import Appender, Gaps, gap_of
 from steplog.journal.attempts import read_attempts
 from steplog.journal.ownership import Lease, Ownership
@@ -53,12 +53,12 @@ class Journal:
             self.past = recover.read_past(folder, last)
             self.attempt = self.past.attempt + 1
             self.envelope = Envelope(self.past.elapsed)
-            lasting = self._lasting()
             self._repair()
             self.lease = Lease(self.check)
             self.metrics, self.system = (self._open(n, undo) for n in (files.METRICS, files.SYSTEM))
+            lasting = {k: v for k, v in self.past.start.items() if k in _SAME_IN_ALL_ATTEMPTS}
             self.start = {"type": "start", "format": FORMAT, "attempt": self.attempt, **start}
-            self.start |= lasting | ownership.this_process() | copies.place_of(folder)
+            self.start |= lasting | ownership.this_process()
             self._ownership = Ownership(folder, self.start.get("run_id"), self.attempt)
             self.inherited = self.metrics.size, files.torn_tail(folder / files.EVENTS)[0]
             self._append_now(self.start)
@@ -68,16 +68,6 @@ class Journal:
             if self.past.attempt or self.metrics.size:
                 self.record({"type": "resume", "attempt": self.attempt})
             undo.pop_all()
-
-    def _lasting(self) -> dict[str, Any]:
-        """What the start event takes over from the one before. A copy does not keep the id."""
-        lasting = {k: v for k, v in self.past.start.items() if k in _SAME_IN_ALL_ATTEMPTS}
-        if copies.is_copy(self.folder, self.past.start):
-            lasting["copied_from"] = lasting.pop("run_id", None)
-            self._warnings.inform(
-                "copy", f"{self.folder} is a copy, and goes on as a run of its own"
-            )
-        return lasting
 
     def _open(self, name: str, undo: contextlib.ExitStack) -> Appender:
         appender = Appender(self.folder / name, self._trouble, self.lease)

@@ -118,7 +118,7 @@ class DLLogger(*bases("loggers.Logger")):  # type: ignore[misc]
             self._queue.put(line, len(line))
 
     def _warn(self, message: str) -> None:
-        self._warnings.report(message, f"DLLogger: {message}")
+        self._warnings.report(("sink", message), f"DLLogger: {message}")
 
 
 def _numbered(value: Any) -> Any:

@@ -199,7 +199,9 @@ class _Flat(Plain):
 
 
 def _left_out(warnings: Warnings) -> Callable[[str], None]:
-    return lambda complaint: warnings.report(complaint, f"a value is left out: {complaint}")
+    return lambda complaint: warnings.report(
+        ("value", complaint), f"a value is left out: {complaint}"
+    )
 
 
 def _flat_fields(metrics: Mapping[Any, Any], warnings: Warnings) -> dict[str, Any]:

@@ -117,12 +117,14 @@ class EventWriter:
                 event = summaries.values_event(*place, [(name, value)], self._warn)
         except Exception as error:  # noqa: BLE001 - a value runs its own code
             raise_if_from_handler(error)
-            self._warnings.report(name, f"{name!r} is left out of TensorBoard ({describe(error)})")
+            self._warnings.report(
+                ("value", name), f"{name!r} is left out of TensorBoard ({describe(error)})"
+            )
         else:
             self._queue.put(event, len(event) + 100)
 
     def _warn(self, message: str) -> None:
-        self._warnings.report(message, message)
+        self._warnings.report(("sink", message), message)
 
 
 def _as_image(data: Any, layout: str | None) -> Image:
@@ -185,7 +187,9 @@ class TensorBoardLogger(ExperimentLogger):
                 writer.add_image(tag, value, step)
             else:
                 found = f"of shape {shape}" if shape else f"a {type(value).__name__}"
-                self._warnings.report(tag, f"{tag!r} is {found}, so neither a scalar nor an image")
+                self._warnings.report(
+                    ("value", tag), f"{tag!r} is {found}, so neither a scalar nor an image"
+                )
 
     def watch_model(self, model: Any) -> None:
         """Histograms of parameters and gradients on every 100th training step."""

@@ -101,7 +101,7 @@ class WandBLogger(ExperimentLogger):
             self._queue.close()
 
     def _warn(self, message: str) -> None:
-        self._warnings.report(message, f"W&B: {message}")
+        self._warnings.report(("sink", message), f"W&B: {message}")
 
 
 class _History:

@@ -5,7 +5,8 @@ IN_DEV := PATH="$(abspath $(DEV))/bin:$$PATH"
 BUNDLE := src/steplog/ui/static/app.js
 MODULES := web/node_modules/.package-lock.json
 # Many tests start Python anew, so the source is compiled first. A file's tests share its fixtures.
-PYTEST := $(DEV)/bin/python -m compileall -q src && $(IN_DEV) pytest -n 2 --dist loadfile
+# They often wait for a server or a browser, so there are more workers than cores.
+PYTEST := $(DEV)/bin/python -m compileall -q src && $(IN_DEV) pytest -n 3 --dist loadfile
 QUICK := $(addprefix tests/,records journal read analysis cli run/test_run.py run/test_init.py \
 	delivery/test_live.py delivery/test_sync.py promises/test_only_gains.py) \
 	--ignore tests/read/formats/test_trainer_state.py

@@ -54,13 +54,12 @@ SCRIPT = """
         run.log({"afterwards": means["of_parts"]})
         torch.manual_seed(0)
         model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1, bias=False))
-        optimizer = torch.optim.SGD(model.parameters(), 0.1)
         run.watch(model, every=1)
         for step in (5, 6):
             model(torch.tensor([1.0 + 2 * rank])).sum().backward()
-            if step == 6:
-                optimizer.step()
-            optimizer.zero_grad()
+            if step == 6:  # before, with no optimizer, the end of the backward pass counts
+                torch.optim.SGD(model.parameters(), 0.1).step()
+            model.zero_grad()
             run.log({}, step)
         for original in (False, True):
             layers = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Linear(4, 1))

@@ -7,9 +7,12 @@ MODULES := web/node_modules/.package-lock.json
 # Many tests start Python anew, so the source is compiled first. A file's tests share its fixtures.
 # They often wait for a server or a browser, so there are more workers than cores.
 PYTEST := $(DEV)/bin/python -m compileall -q src && $(IN_DEV) pytest -n 3 --dist loadfile
-QUICK := $(addprefix tests/,records journal read analysis cli run/test_run.py run/test_init.py \
-	delivery/test_live.py delivery/test_sync.py promises/test_only_gains.py) \
-	--ignore tests/read/formats/test_trainer_state.py
+# These load no framework. Those on generated inputs are left out too.
+QUICK := $(addprefix tests/,journal run/test_run.py delivery/test_live.py \
+	records/test_lines.py records/test_meaning.py records/test_redact.py \
+	read/test_load.py read/test_query.py read/test_view.py \
+	read/formats/test_json.py read/formats/test_rows.py \
+	analysis/test_curves.py analysis/test_states.py cli/test_interface.py promises/test_only_gains.py)
 BENCH ?= peer_speed loop_overhead sink_speed gpu_step under_faults \
 	read_speed parse_speed event_speed check_speed ui_speed
 
